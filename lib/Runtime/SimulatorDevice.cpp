@@ -12,7 +12,7 @@ using namespace ncd::runtime;
 namespace {
 class SimulatorDevice final : public Device {
 public:
-  explicit SimulatorDevice(uint64_t seed) : machine({.Seed = seed}) {}
+  explicit SimulatorDevice(uint64_t seed) : machine({.seed = seed}) {}
 
   /// Runs `action` alone on the machine, and turns its faults into errors.
   Error use(llvm::function_ref<void(sim::Machine &)> action) {
@@ -107,15 +107,15 @@ Error SimulatorDevice::encodeTensorMap(const TensorMapSpec &spec,
                                        ParameterBytes &map) {
   using Spec = sim::TensorMapSpec;
   Spec request{
-      .ElementType = Spec::Type(
+      .elementType = Spec::Type(
           cuda::kTensorMapTypes[std::countr_zero(spec.elementBytes)]),
-      .Base = spec.base,
-      .Sizes = spec.sizes,
-      .ByteStrides = spec.byteStrides,
-      .Box = spec.box,
-      .ElementStrides = std::vector<uint32_t>(spec.sizes.size(), 1),
-      .Swizzling = Spec::Swizzle(cuda::encodeSwizzle(spec.swizzleBytes)),
-      .L2Promotion = uint32_t(cuda::encodeL2Promotion(spec.l2PromotionBytes))};
+      .base = spec.base,
+      .sizes = spec.sizes,
+      .byteStrides = spec.byteStrides,
+      .box = spec.box,
+      .elementStrides = std::vector<uint32_t>(spec.sizes.size(), 1),
+      .swizzling = Spec::Swizzle(cuda::encodeSwizzle(spec.swizzleBytes)),
+      .l2Promotion = uint32_t(cuda::encodeL2Promotion(spec.l2PromotionBytes))};
   map.size = map.data.size();
   return use([&](sim::Machine &) { map.data = sim::encodeTensorMap(request); });
 }
@@ -128,30 +128,30 @@ Expected<Counters> SimulatorModule::launch(const std::string &kernel,
                                            const LaunchShape &shape,
                                            ArrayRef<ParameterBytes> parameters,
                                            Stream) {
-  sim::Launch launch{.Grid = toDim3(shape.grid),
-                     .Block = toDim3(shape.block),
-                     .DynamicSharedBytes = shape.sharedBytes,
-                     .MaxDynamicSharedBytes = shape.sharedBytes};
+  sim::Launch launch{.grid = toDim3(shape.grid),
+                     .block = toDim3(shape.block),
+                     .dynamicSharedBytes = shape.sharedBytes,
+                     .maxDynamicSharedBytes = shape.sharedBytes};
   if (shape.hasClusters())
-    launch.Cluster = toDim3(shape.cluster);
+    launch.cluster = toDim3(shape.cluster);
   for (const ParameterBytes &parameter : parameters)
-    launch.Parameters.emplace_back(parameter.data.data(),
+    launch.parameters.emplace_back(parameter.data.data(),
                                    parameter.data.data() + parameter.size);
   sim::Counters counted;
   if (Error error = device.use([&](sim::Machine &gpu) {
         counted = gpu.launch(code, kernel, launch);
       }))
     return error;
-  return Counters{{"global_read_bytes", counted.GlobalReadBytes},
-                  {"global_write_bytes", counted.GlobalWriteBytes},
-                  {"global_read_sectors", counted.GlobalReadSectors},
-                  {"global_write_sectors", counted.GlobalWriteSectors},
-                  {"shared_read_bytes", counted.SharedReadBytes},
-                  {"shared_write_bytes", counted.SharedWriteBytes},
-                  {"bank_conflicts", counted.BankConflicts},
-                  {"tensor_flops", counted.TensorFlops},
-                  {"special_function_ops", counted.SpecialFunctionOps},
-                  {"warp_instructions", counted.WarpInstructions}};
+  return Counters{{"global_read_bytes", counted.globalReadBytes},
+                  {"global_write_bytes", counted.globalWriteBytes},
+                  {"global_read_sectors", counted.globalReadSectors},
+                  {"global_write_sectors", counted.globalWriteSectors},
+                  {"shared_read_bytes", counted.sharedReadBytes},
+                  {"shared_write_bytes", counted.sharedWriteBytes},
+                  {"bank_conflicts", counted.bankConflicts},
+                  {"tensor_flops", counted.tensorFlops},
+                  {"special_function_ops", counted.specialFunctionOps},
+                  {"warp_instructions", counted.warpInstructions}};
 }
 
 std::unique_ptr<Device> runtime::createSimulator(uint64_t seed) {

@@ -6,18 +6,18 @@
 
 namespace ncd::sim {
 
-std::string hex(uint64_t Value) {
-  char Digits[16];
+std::string hex(uint64_t value) {
+  char digits[16];
   return "0x" +
-         std::string(Digits, std::to_chars(Digits, Digits + 16, Value, 16).ptr);
+         std::string(digits, std::to_chars(digits, digits + 16, value, 16).ptr);
 }
 
-void append(std::string &Text, const Dim3 &Part) {
-  Text += concat("(", Part.X, ", ", Part.Y, ", ", Part.Z, ")");
+void append(std::string &text, const Dim3 &part) {
+  text += concat("(", part.x, ", ", part.y, ", ", part.z, ")");
 }
 
-const char *getFaultName(FaultKind Kind) {
-  switch (Kind) {
+const char *getFaultName(FaultKind kind) {
+  switch (kind) {
   case FaultKind::InvalidPTX:
     return "invalid PTX";
   case FaultKind::UnknownInstruction:
@@ -64,27 +64,27 @@ const char *getFaultName(FaultKind Kind) {
   return "fault";
 }
 
-static std::string report(FaultKind Kind, const std::string &Cause,
-                          const FaultSite &Site) {
-  std::string Where;
-  auto Add = [&](const auto &...Parts) {
-    Where += concat(Where.empty() ? "\n  in " : ", ", Parts...);
+static std::string report(FaultKind kind, const std::string &cause,
+                          const FaultSite &site) {
+  std::string where;
+  auto add = [&](const auto &...parts) {
+    where += concat(where.empty() ? "\n  in " : ", ", parts...);
   };
-  if (!Site.Kernel.empty())
-    Add("kernel ", Site.Kernel);
-  if (Site.Line)
-    Add("PTX line ", Site.Line);
-  if (Site.Block)
-    Add("block ", *Site.Block);
-  if (Site.Thread)
-    Add("thread ", *Site.Thread);
-  if (!Site.Instruction.empty())
-    Where += "\n  at " + Site.Instruction;
-  return concat(getFaultName(Kind), ": ", Cause, Where);
+  if (!site.kernel.empty())
+    add("kernel ", site.kernel);
+  if (site.line)
+    add("PTX line ", site.line);
+  if (site.block)
+    add("block ", *site.block);
+  if (site.thread)
+    add("thread ", *site.thread);
+  if (!site.instruction.empty())
+    where += "\n  at " + site.instruction;
+  return concat(getFaultName(kind), ": ", cause, where);
 }
 
-Fault::Fault(FaultKind Kind, std::string Cause, FaultSite Site)
-    : std::runtime_error(report(Kind, Cause, Site)), Kind(Kind),
-      Cause(std::move(Cause)), Site(std::move(Site)) {}
+Fault::Fault(FaultKind kind, std::string cause, FaultSite site)
+    : std::runtime_error(report(kind, cause, site)), kind(kind),
+      cause(std::move(cause)), site(std::move(site)) {}
 
 } // namespace ncd::sim

@@ -7,17 +7,17 @@
 
 namespace ncd::sim {
 
-Counters &Counters::operator+=(const Counters &Other) {
-  GlobalReadBytes += Other.GlobalReadBytes;
-  GlobalWriteBytes += Other.GlobalWriteBytes;
-  GlobalReadSectors += Other.GlobalReadSectors;
-  GlobalWriteSectors += Other.GlobalWriteSectors;
-  SharedReadBytes += Other.SharedReadBytes;
-  SharedWriteBytes += Other.SharedWriteBytes;
-  BankConflicts += Other.BankConflicts;
-  TensorFlops += Other.TensorFlops;
-  SpecialFunctionOps += Other.SpecialFunctionOps;
-  WarpInstructions += Other.WarpInstructions;
+Counters &Counters::operator+=(const Counters &other) {
+  globalReadBytes += other.globalReadBytes;
+  globalWriteBytes += other.globalWriteBytes;
+  globalReadSectors += other.globalReadSectors;
+  globalWriteSectors += other.globalWriteSectors;
+  sharedReadBytes += other.sharedReadBytes;
+  sharedWriteBytes += other.sharedWriteBytes;
+  bankConflicts += other.bankConflicts;
+  tensorFlops += other.tensorFlops;
+  specialFunctionOps += other.specialFunctionOps;
+  warpInstructions += other.warpInstructions;
   return *this;
 }
 
@@ -25,26 +25,26 @@ Counters &Counters::operator+=(const Counters &Other) {
 // Module
 //===----------------------------------------------------------------------===//
 
-Module::Module(std::string_view PTX) : Code(std::make_shared<Program>(PTX)) {}
+Module::Module(std::string_view ptx) : code(std::make_shared<Program>(ptx)) {}
 
-unsigned Module::getTarget() const { return Code->Tree.For.Capability; }
+unsigned Module::getTarget() const { return code->tree.target.capability; }
 
 std::vector<std::string> Module::getKernelNames() const {
-  std::vector<std::string> Names;
-  for (const Kernel &K : Code->Kernels)
-    Names.push_back(K.Name);
-  return Names;
+  std::vector<std::string> names;
+  for (const Kernel &k : code->kernels)
+    names.push_back(k.name);
+  return names;
 }
 
-std::vector<size_t> Module::getParameterSizes(std::string_view Name) const {
-  std::vector<size_t> Sizes;
-  for (const Kernel::Parameter &P : Code->getKernel(Name).Parameters)
-    Sizes.push_back(P.Bytes);
-  return Sizes;
+std::vector<size_t> Module::getParameterSizes(std::string_view name) const {
+  std::vector<size_t> sizes;
+  for (const Kernel::Parameter &p : code->getKernel(name).parameters)
+    sizes.push_back(p.bytes);
+  return sizes;
 }
 
-uint32_t Module::getStaticSharedBytes(std::string_view Name) const {
-  return Code->getKernel(Name).StaticSharedBytes;
+uint32_t Module::getStaticSharedBytes(std::string_view name) const {
+  return code->getKernel(name).staticSharedBytes;
 }
 
 //===----------------------------------------------------------------------===//
@@ -57,70 +57,70 @@ namespace {
 /// first of them is reported, as it would be with one thread.
 class LaunchRunner {
 public:
-  LaunchRunner(const LaunchPlan &Plan, GlobalMemory &Memory,
-               const Options &Settings, std::set<std::string> &Kinds)
-      : Plan(Plan), Memory(Memory), Settings(Settings), Kinds(Kinds),
-        Count(Plan.Chosen.empty() ? Plan.getClusterGrid().count()
-                                  : Plan.Chosen.size()),
-        End(Count) {}
+  LaunchRunner(const LaunchPlan &plan, GlobalMemory &memory,
+               const Options &settings, std::set<std::string> &kinds)
+      : plan(plan), memory(memory), settings(settings), kinds(kinds),
+        count(plan.chosen.empty() ? plan.getClusterGrid().count()
+                                  : plan.chosen.size()),
+        end(count) {}
 
   Counters run() {
-    std::vector<std::jthread> Helpers;
-    for (uint64_t Left = countThreads() - 1; Left; --Left)
-      Helpers.emplace_back([this] { work(); });
+    std::vector<std::jthread> helpers;
+    for (uint64_t left = countThreads() - 1; left; --left)
+      helpers.emplace_back([this] { work(); });
     work();
-    Helpers.clear();
-    Memory.settle();
-    if (FirstFault)
-      std::rethrow_exception(FirstFault);
-    return Total;
+    helpers.clear();
+    memory.settle();
+    if (firstFault)
+      std::rethrow_exception(firstFault);
+    return total;
   }
 
 private:
   uint64_t countThreads() const {
     // The order of atomics decides results, so it must not vary.
-    if (Plan.Code.UsesGlobalAtomics)
+    if (plan.code.usesGlobalAtomics)
       return 1;
-    unsigned Cores = std::max(1u, std::thread::hardware_concurrency());
-    return std::min<uint64_t>(Settings.Threads ? Settings.Threads : Cores, End);
+    unsigned cores = std::max(1u, std::thread::hardware_concurrency());
+    return std::min<uint64_t>(settings.threads ? settings.threads : cores, end);
   }
 
   /// A race between blocks shows only if the write comes first, so odd seeds
   /// run the grid backwards.
-  uint64_t getCluster(uint64_t Position) const {
-    uint64_t Index = Settings.Seed % 2 ? Count - 1 - Position : Position;
-    return Plan.Chosen.empty() ? Index : Plan.Chosen[Index];
+  uint64_t getCluster(uint64_t position) const {
+    uint64_t index = settings.seed % 2 ? count - 1 - position : position;
+    return plan.chosen.empty() ? index : plan.chosen[index];
   }
 
   void work() {
-    uint64_t Position = 0;
+    uint64_t position = 0;
     try {
-      Cluster Simulated(Plan, Memory, Settings);
-      while ((Position = Next++) < End)
-        Simulated.run(getCluster(Position));
-      std::lock_guard Lock(Results);
-      Total += Simulated.Counted;
-      for (size_t PC = 0; PC < Plan.Code.Code.size(); ++PC)
-        for (unsigned Variant : SetBits(Simulated.VariantsSeen[PC]))
-          nameKinds(Plan.Code.Sources[PC].Kind, Variant, Kinds);
+      Cluster simulated(plan, memory, settings);
+      while ((position = next++) < end)
+        simulated.run(getCluster(position));
+      std::lock_guard lock(results);
+      total += simulated.counted;
+      for (size_t pc = 0; pc < plan.code.code.size(); ++pc)
+        for (unsigned variant : SetBits(simulated.variantsSeen[pc]))
+          nameKinds(plan.code.sources[pc].kind, variant, kinds);
     } catch (...) {
-      std::lock_guard Lock(Results);
-      if (Position < End) {
-        End = Position;
-        FirstFault = std::current_exception();
+      std::lock_guard lock(results);
+      if (position < end) {
+        end = position;
+        firstFault = std::current_exception();
       }
     }
   }
 
-  const LaunchPlan &Plan;
-  GlobalMemory &Memory;
-  const Options &Settings;
-  std::set<std::string> &Kinds;
-  const uint64_t Count;
-  std::atomic<uint64_t> Next = 0, End;
-  std::mutex Results;
-  Counters Total;
-  std::exception_ptr FirstFault;
+  const LaunchPlan &plan;
+  GlobalMemory &memory;
+  const Options &settings;
+  std::set<std::string> &kinds;
+  const uint64_t count;
+  std::atomic<uint64_t> next = 0, end;
+  std::mutex results;
+  Counters total;
+  std::exception_ptr firstFault;
 };
 
 } // namespace
@@ -130,100 +130,100 @@ private:
 //===----------------------------------------------------------------------===//
 
 struct Machine::State {
-  Buffer &getBuffer(Address At, uint64_t Bytes);
-  Address allocateVariable(const Variable &Var);
+  Buffer &getBuffer(Address at, uint64_t bytes);
+  Address allocateVariable(const Variable &var);
 
-  Options Settings;
-  GlobalMemory Memory;
-  std::map<std::shared_ptr<const Program>, std::vector<Address>> Variables;
-  std::set<std::string> Kinds;
+  Options settings;
+  GlobalMemory memory;
+  std::map<std::shared_ptr<const Program>, std::vector<Address>> variables;
+  std::set<std::string> kinds;
 };
 
-Buffer &Machine::State::getBuffer(Address At, uint64_t Bytes) {
-  Buffer *Found = Memory.find(At);
-  if (!Found || !Found->contains(At, Bytes))
+Buffer &Machine::State::getBuffer(Address at, uint64_t bytes) {
+  Buffer *found = memory.find(at);
+  if (!found || !found->contains(at, bytes))
     throw Fault(FaultKind::OutOfBounds,
-                "in a copy: " + Memory.explainMiss(At, Bytes));
-  Found->fetch(At, Bytes);
-  return *Found;
+                "in a copy: " + memory.explainMiss(at, bytes));
+  found->fetch(at, bytes);
+  return *found;
 }
 
-Address Machine::State::allocateVariable(const Variable &Var) {
-  if (Var.In != Space::Global)
+Address Machine::State::allocateVariable(const Variable &var) {
+  if (var.in != Space::Global)
     return 0;
-  // The module outlives the buffer, as `Variables` holds it.
-  auto Fill = [&Var](uint64_t Offset, std::span<std::byte> Page) {
-    unsigned Size = getBytes(Var.Element);
-    for (std::byte &Byte : Page) {
-      uint64_t Index = Offset / Size;
-      uint64_t Bits = Index < Var.Initializer.size()
-                          ? getLiteralBits(Var.Initializer[Index], Var.Element)
+  // The module outlives the buffer, as `variables` holds it.
+  auto fill = [&var](uint64_t offset, std::span<std::byte> page) {
+    unsigned size = getBytes(var.element);
+    for (std::byte &byte : page) {
+      uint64_t index = offset / size;
+      uint64_t bits = index < var.initializer.size()
+                          ? getLiteralBits(var.initializer[index], var.element)
                           : 0;
-      Byte = std::byte(Bits >> Offset++ % Size * 8);
+      byte = std::byte(bits >> offset++ % size * 8);
     }
   };
-  return Memory.allocate(Var.Bytes, std::string(Var.Name), Fill);
+  return memory.allocate(var.bytes, std::string(var.name), fill);
 }
 
-Machine::Machine(Options Settings) : Self(new State{Settings}) {}
+Machine::Machine(Options settings) : self(new State{settings}) {}
 
 Machine::~Machine() = default;
 
-Address Machine::allocate(uint64_t Bytes, std::string Name) {
-  return allocate(Bytes, std::move(Name), nullptr);
+Address Machine::allocate(uint64_t bytes, std::string name) {
+  return allocate(bytes, std::move(name), nullptr);
 }
 
-Address Machine::allocate(uint64_t Bytes, std::string Name, Filler Fill) {
-  return Self->Memory.allocate(Bytes, std::move(Name), std::move(Fill));
+Address Machine::allocate(uint64_t bytes, std::string name, Filler fill) {
+  return self->memory.allocate(bytes, std::move(name), std::move(fill));
 }
 
-void Machine::free(Address Buffer) { Self->Memory.free(Buffer); }
+void Machine::free(Address buffer) { self->memory.free(buffer); }
 
-void Machine::write(Address To, const void *From, uint64_t Bytes) {
-  if (!Bytes)
+void Machine::write(Address to, const void *from, uint64_t bytes) {
+  if (!bytes)
     return;
-  Buffer &Target = Self->getBuffer(To, Bytes);
-  std::memcpy(Target.getData(To), From, Bytes);
-  std::memset(Target.getOwners(To), Settled, Bytes);
+  Buffer &target = self->getBuffer(to, bytes);
+  std::memcpy(target.getData(to), from, bytes);
+  std::memset(target.getOwners(to), settled, bytes);
 }
 
-void Machine::read(void *To, Address From, uint64_t Bytes) {
-  if (!Bytes)
+void Machine::read(void *to, Address from, uint64_t bytes) {
+  if (!bytes)
     return;
-  Buffer &Source = Self->getBuffer(From, Bytes);
-  const Owner *Owners = Source.getOwners(From);
-  if (const void *Gap = std::memchr(Owners, Unwritten, Bytes))
+  Buffer &source = self->getBuffer(from, bytes);
+  const Owner *owners = source.getOwners(from);
+  if (const void *gap = std::memchr(owners, unwritten, bytes))
     throw Fault(FaultKind::NeverWritten,
                 concat("no kernel wrote ",
-                       Source.describe(
-                           From + (static_cast<const Owner *>(Gap) - Owners)),
-                       " (", std::count(Owners, Owners + Bytes, Unwritten),
-                       " of ", Bytes, " bytes are missing)"));
-  std::memcpy(To, Source.getData(From), Bytes);
+                       source.describe(
+                           from + (static_cast<const Owner *>(gap) - owners)),
+                       " (", std::count(owners, owners + bytes, unwritten),
+                       " of ", bytes, " bytes are missing)"));
+  std::memcpy(to, source.getData(from), bytes);
 }
 
-void Machine::peek(void *To, uint8_t *Written, Address From, uint64_t Bytes) {
-  if (!Bytes)
+void Machine::peek(void *to, uint8_t *written, Address from, uint64_t bytes) {
+  if (!bytes)
     return;
-  Buffer &Source = Self->getBuffer(From, Bytes);
-  std::memcpy(To, Source.getData(From), Bytes);
-  std::memcpy(Written, Source.getOwners(From), Bytes);
+  Buffer &source = self->getBuffer(from, bytes);
+  std::memcpy(to, source.getData(from), bytes);
+  std::memcpy(written, source.getOwners(from), bytes);
 }
 
-Counters Machine::launch(const Module &Code, std::string_view Kernel,
-                         const Launch &Config) {
-  const SyntaxTree &Tree = Code.Code->Tree;
-  LaunchPlan Plan(Code.Code->getKernel(Kernel), Tree.For, Config);
-  std::vector<Address> &Variables = Self->Variables[Code.Code];
-  while (Variables.size() < Tree.Variables.size())
-    Variables.push_back(
-        Self->allocateVariable(Tree.Variables[Variables.size()]));
-  Plan.Variables = Variables;
-  return LaunchRunner(Plan, Self->Memory, Self->Settings, Self->Kinds).run();
+Counters Machine::launch(const Module &code, std::string_view kernel,
+                         const Launch &config) {
+  const SyntaxTree &tree = code.code->tree;
+  LaunchPlan plan(code.code->getKernel(kernel), tree.target, config);
+  std::vector<Address> &variables = self->variables[code.code];
+  while (variables.size() < tree.variables.size())
+    variables.push_back(
+        self->allocateVariable(tree.variables[variables.size()]));
+  plan.variables = variables;
+  return LaunchRunner(plan, self->memory, self->settings, self->kinds).run();
 }
 
 const std::set<std::string> &Machine::getInstructionKinds() const {
-  return Self->Kinds;
+  return self->kinds;
 }
 
 } // namespace ncd::sim

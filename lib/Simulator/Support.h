@@ -15,73 +15,73 @@
 
 namespace ncd::sim {
 
-constexpr unsigned WarpSize = 32;
+constexpr unsigned warpSize = 32;
 
 /// One bit for each lane of a warp.
 using Mask = uint32_t;
-constexpr Mask AllLanes = ~Mask(0);
+constexpr Mask allLanes = ~Mask(0);
 
-inline unsigned firstLane(Mask Lanes) { return std::countr_zero(Lanes); }
-inline bool hasLane(Mask Lanes, unsigned Lane) { return Lanes >> Lane & 1; }
+inline unsigned firstLane(Mask lanes) { return std::countr_zero(lanes); }
+inline bool hasLane(Mask lanes, unsigned lane) { return lanes >> lane & 1; }
 
-/// `for (unsigned I : SetBits(0b1010))` visits 1 and 3.
+/// `for (unsigned i : setBits(0b1010))` visits 1 and 3.
 class SetBits {
 public:
-  explicit SetBits(uint64_t Bits) : Bits(Bits) {}
+  explicit SetBits(uint64_t bits) : bits(bits) {}
   SetBits begin() const { return *this; }
   SetBits end() const { return SetBits(0); }
-  unsigned operator*() const { return std::countr_zero(Bits); }
-  void operator++() { Bits &= Bits - 1; }
+  unsigned operator*() const { return std::countr_zero(bits); }
+  void operator++() { bits &= bits - 1; }
   bool operator==(const SetBits &) const = default;
 
 private:
-  uint64_t Bits;
+  uint64_t bits;
 };
 
-constexpr uint64_t lowBits(unsigned Count) {
-  return Count >= 64 ? ~uint64_t(0) : (uint64_t(1) << Count) - 1;
+constexpr uint64_t lowBits(unsigned count) {
+  return count >= 64 ? ~uint64_t(0) : (uint64_t(1) << count) - 1;
 }
 
-constexpr int64_t signExtend(uint64_t Value, unsigned Bits) {
-  return int64_t(Value << (64 - Bits)) >> (64 - Bits);
+constexpr int64_t signExtend(uint64_t value, unsigned bits) {
+  return int64_t(value << (64 - bits)) >> (64 - bits);
 }
 
-constexpr uint64_t alignTo(uint64_t Value, uint64_t Alignment) {
-  return (Value + Alignment - 1) / Alignment * Alignment;
+constexpr uint64_t alignTo(uint64_t value, uint64_t alignment) {
+  return (value + alignment - 1) / alignment * alignment;
 }
 
 /// A memcpy that is quick for the sizes that one lane can move.
-inline void copySmall(void *To, const void *From, size_t Bytes) {
-  switch (Bytes) {
+inline void copySmall(void *to, const void *from, size_t bytes) {
+  switch (bytes) {
   case 2:
-    return (void)std::memcpy(To, From, 2);
+    return (void)std::memcpy(to, from, 2);
   case 4:
-    return (void)std::memcpy(To, From, 4);
+    return (void)std::memcpy(to, from, 4);
   case 8:
-    return (void)std::memcpy(To, From, 8);
+    return (void)std::memcpy(to, from, 8);
   case 16:
-    return (void)std::memcpy(To, From, 16);
+    return (void)std::memcpy(to, from, 16);
   default:
-    std::memcpy(To, From, Bytes);
+    std::memcpy(to, from, bytes);
   }
 }
 
-std::string hex(uint64_t Value);
+std::string hex(uint64_t value);
 
-inline void append(std::string &Text, std::string_view Part) { Text += Part; }
-void append(std::string &Text, const Dim3 &Part);
+inline void append(std::string &text, std::string_view part) { text += part; }
+void append(std::string &text, const Dim3 &part);
 template <typename T>
   requires std::is_integral_v<T>
-void append(std::string &Text, T Part) {
-  Text += std::to_string(Part);
+void append(std::string &text, T part) {
+  text += std::to_string(part);
 }
 
 /// Joins strings, numbers and dimensions into a message.
 template <typename... Ts>
-[[gnu::cold, gnu::noinline]] std::string concat(const Ts &...Parts) {
-  std::string Text;
-  (append(Text, Parts), ...);
-  return Text;
+[[gnu::cold, gnu::noinline]] std::string concat(const Ts &...parts) {
+  std::string text;
+  (append(text, parts), ...);
+  return text;
 }
 
 } // namespace ncd::sim

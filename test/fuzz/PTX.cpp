@@ -5,33 +5,33 @@
 using namespace ncd::sim;
 
 /// Every parameter is the one buffer's address, or a tensor map of it.
-static void run(const Module &Code, const std::string &Kernel) {
-  constexpr size_t Bytes = 4096;
-  Machine GPU({.Threads = 1, .WorkLimit = 2000});
-  Address Buffer = GPU.allocate(Bytes);
-  GPU.write(Buffer, std::vector<char>(Bytes, 1).data(), Bytes);
-  TensorMap Map =
-      encodeTensorMap({.Base = Buffer,
-                       .Sizes = {128, 32},
-                       .ByteStrides = {128},
-                       .Box = {128, 8},
-                       .ElementStrides = {1, 1},
-                       .Swizzling = TensorMapSpec::Swizzle::Bytes128});
-  Launch Config{.Grid = {2}, .Block = {128}, .DynamicSharedBytes = 4096};
-  for (size_t Size : Code.getParameterSizes(Kernel)) {
-    if (Size == Map.size())
-      Config.addParameter(Map);
+static void run(const Module &code, const std::string &kernel) {
+  constexpr size_t bytes = 4096;
+  Machine gpu({.threads = 1, .workLimit = 2000});
+  Address buffer = gpu.allocate(bytes);
+  gpu.write(buffer, std::vector<char>(bytes, 1).data(), bytes);
+  TensorMap map =
+      encodeTensorMap({.base = buffer,
+                       .sizes = {128, 32},
+                       .byteStrides = {128},
+                       .box = {128, 8},
+                       .elementStrides = {1, 1},
+                       .swizzling = TensorMapSpec::Swizzle::Bytes128});
+  Launch config{.grid = {2}, .block = {128}, .dynamicSharedBytes = 4096};
+  for (size_t size : code.getParameterSizes(kernel)) {
+    if (size == map.size())
+      config.addParameter(map);
     else
-      Config.addParameter(Buffer);
-    Config.Parameters.back().resize(Size);
+      config.addParameter(buffer);
+    config.parameters.back().resize(size);
   }
-  GPU.launch(Code, Kernel, Config);
+  gpu.launch(code, kernel, config);
 }
 
-extern "C" int LLVMFuzzerTestOneInput(const char *Data, size_t Size) try {
-  Module Code({Data, Size});
-  for (const std::string &Kernel : Code.getKernelNames())
-    run(Code, Kernel);
+extern "C" int LLVMFuzzerTestOneInput(const char *data, size_t size) try {
+  Module code({data, size});
+  for (const std::string &kernel : code.getKernelNames())
+    run(code, kernel);
   return 0;
 } catch (const Fault &) {
   return 0;

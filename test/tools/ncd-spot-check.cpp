@@ -48,18 +48,18 @@ static void addParameter(sim::Launch &launch, const Plan::Parameter &parameter,
     return launch.addParameter(buffers[pointer->buffer]);
   if (const auto *scalar = std::get_if<Plan::Scalar>(&parameter)) {
     launch.addParameter(scalar->value);
-    return launch.Parameters.back().resize(scalar->bytes);
+    return launch.parameters.back().resize(scalar->bytes);
   }
   using Spec = sim::TensorMapSpec;
   const auto &[buffer, spec] = std::get<Plan::TensorMap>(parameter);
   launch.addParameter(sim::encodeTensorMap(
-      {.ElementType = Spec::Type(spec.elementBytes / 2),
-       .Base = buffers[buffer.value()] + spec.base,
-       .Sizes = spec.sizes,
-       .ByteStrides = spec.byteStrides,
-       .Box = spec.box,
-       .ElementStrides = std::vector<uint32_t>(spec.sizes.size(), 1),
-       .Swizzling = Spec::Swizzle(std::bit_width(spec.swizzleBytes / 32))}));
+      {.elementType = Spec::Type(spec.elementBytes / 2),
+       .base = buffers[buffer.value()] + spec.base,
+       .sizes = spec.sizes,
+       .byteStrides = spec.byteStrides,
+       .box = spec.box,
+       .elementStrides = std::vector<uint32_t>(spec.sizes.size(), 1),
+       .swizzling = Spec::Swizzle(std::bit_width(spec.swizzleBytes / 32))}));
 }
 
 static sim::Launch describeLaunch(const Plan::Step &step,
@@ -68,16 +68,16 @@ static sim::Launch describeLaunch(const Plan::Step &step,
   auto toDim3 = [](const std::array<uint32_t, 3> &size) {
     return sim::Dim3{size[0], size[1], size[2]};
   };
-  sim::Launch launch{.Grid = toDim3(step.shape.grid),
-                     .Block = toDim3(step.shape.block),
-                     .Cluster = toDim3(step.shape.cluster),
-                     .DynamicSharedBytes = step.shape.sharedBytes,
-                     .MaxDynamicSharedBytes = step.shape.sharedBytes};
+  sim::Launch launch{.grid = toDim3(step.shape.grid),
+                     .block = toDim3(step.shape.block),
+                     .cluster = toDim3(step.shape.cluster),
+                     .dynamicSharedBytes = step.shape.sharedBytes,
+                     .maxDynamicSharedBytes = step.shape.sharedBytes};
   for (const Plan::Parameter &parameter : step.parameters)
     addParameter(launch, parameter, buffers);
   for (const char *text : blocks) {
     int64_t block = std::stoll(text);
-    launch.OnlyBlocks.push_back(block + (block < 0 ? launch.Grid.count() : 0));
+    launch.onlyBlocks.push_back(block + (block < 0 ? launch.grid.count() : 0));
   }
   return launch;
 }

@@ -11,9 +11,9 @@
 namespace ncd::sim {
 
 struct Dim3 {
-  uint32_t X = 1, Y = 1, Z = 1;
+  uint32_t x = 1, y = 1, z = 1;
 
-  uint64_t count() const { return uint64_t(X) * Y * Z; }
+  uint64_t count() const { return uint64_t(x) * y * z; }
   bool operator==(const Dim3 &) const = default;
 };
 
@@ -46,26 +46,26 @@ enum class FaultKind {
 };
 
 /// The words that start a fault's message, such as "read before wait".
-const char *getFaultName(FaultKind Kind);
+const char *getFaultName(FaultKind kind);
 
 /// Where a fault happened. A field that does not apply is empty or zero.
 struct FaultSite {
-  std::string Kernel;
-  unsigned Line = 0;
-  std::string Instruction;
-  std::optional<Dim3> Block;
-  std::optional<Dim3> Thread;
+  std::string kernel;
+  unsigned line = 0;
+  std::string instruction;
+  std::optional<Dim3> block;
+  std::optional<Dim3> thread;
 };
 
 /// The one exception that the simulator throws. `what()` is the whole report:
 /// the kind, the cause and the site.
 class Fault : public std::runtime_error {
 public:
-  Fault(FaultKind Kind, std::string Cause, FaultSite Site = {});
+  Fault(FaultKind kind, std::string cause, FaultSite site = {});
 
-  FaultKind Kind;
-  std::string Cause;
-  FaultSite Site;
+  FaultKind kind;
+  std::string cause;
+  FaultSite site;
 };
 
 } // namespace ncd::sim

@@ -3,12 +3,12 @@
 // The interface follows the CUDA driver's: allocate, copy, load a module,
 // launch. Every function reports a refusal by throwing `Fault`.
 //
-//   sim::Machine GPU;
-//   sim::Module Code(PTX);
-//   sim::Address Out = GPU.allocate(Bytes, "the result");
-//   sim::Launch Launch{.Grid = {4}, .Block = {128}};
-//   Launch.addParameter(Out);
-//   sim::Counters Counted = GPU.launch(Code, "fill", Launch);
+//   sim::Machine gpu;
+//   sim::Module code(ptx);
+//   sim::Address out = gpu.allocate(bytes, "the result");
+//   sim::Launch launch{.grid = {4}, .block = {128}};
+//   launch.addParameter(out);
+//   sim::Counters counted = gpu.launch(code, "fill", launch);
 //   GPU.read(Host, Out, Bytes);
 //
 //===----------------------------------------------------------------------===//
@@ -35,18 +35,18 @@ using Address = uint64_t;
 /// warp's instruction or bulk copy, summed; a multicast reads once. Loads from
 /// the module's own tables do not count.
 struct Counters {
-  uint64_t GlobalReadBytes = 0;
-  uint64_t GlobalWriteBytes = 0;
-  uint64_t GlobalReadSectors = 0; ///< Of 32 bytes.
-  uint64_t GlobalWriteSectors = 0;
-  uint64_t SharedReadBytes = 0;
-  uint64_t SharedWriteBytes = 0;
-  uint64_t BankConflicts = 0; ///< Passes beyond the fewest possible.
-  uint64_t TensorFlops = 0;   ///< As issued, padding included.
-  uint64_t SpecialFunctionOps = 0;
-  uint64_t WarpInstructions = 0;
+  uint64_t globalReadBytes = 0;
+  uint64_t globalWriteBytes = 0;
+  uint64_t globalReadSectors = 0; ///< Of 32 bytes.
+  uint64_t globalWriteSectors = 0;
+  uint64_t sharedReadBytes = 0;
+  uint64_t sharedWriteBytes = 0;
+  uint64_t bankConflicts = 0; ///< Passes beyond the fewest possible.
+  uint64_t tensorFlops = 0;   ///< As issued, padding included.
+  uint64_t specialFunctionOps = 0;
+  uint64_t warpInstructions = 0;
 
-  Counters &operator+=(const Counters &Other);
+  Counters &operator+=(const Counters &other);
   bool operator==(const Counters &) const = default;
 };
 
@@ -72,44 +72,44 @@ struct TensorMapSpec {
   enum class Swizzle : uint32_t { None, Bytes32, Bytes64, Bytes128 };
   enum class Fill : uint32_t { Zero, NaN };
 
-  Type ElementType = Type::U8;
-  Address Base = 0;
-  std::vector<uint64_t> Sizes;
-  std::vector<uint64_t> ByteStrides; ///< Of all dimensions but the innermost.
-  std::vector<uint32_t> Box;
-  std::vector<uint32_t> ElementStrides;
-  Interleave Interleaving = Interleave::None;
-  Swizzle Swizzling = Swizzle::None;
-  uint32_t L2Promotion = 0;
-  Fill OutOfBounds = Fill::Zero;
+  Type elementType = Type::U8;
+  Address base = 0;
+  std::vector<uint64_t> sizes;
+  std::vector<uint64_t> byteStrides; ///< Of all dimensions but the innermost.
+  std::vector<uint32_t> box;
+  std::vector<uint32_t> elementStrides;
+  Interleave interleaving = Interleave::None;
+  Swizzle swizzling = Swizzle::None;
+  uint32_t l2Promotion = 0;
+  Fill outOfBounds = Fill::Zero;
 };
 
 /// Opaque, and meaningful only to the simulator.
 using TensorMap = std::array<std::byte, 128>;
 
-/// Encodes `Spec`, or names the driver's constraint that it breaks.
-TensorMap encodeTensorMap(const TensorMapSpec &Spec);
+/// Encodes `spec`, or names the driver's constraint that it breaks.
+TensorMap encodeTensorMap(const TensorMapSpec &spec);
 
 struct Launch {
-  Dim3 Grid, Block;
+  Dim3 grid, block;
   /// If absent, the kernel's `.reqnctapercluster`, or no clusters.
-  std::optional<Dim3> Cluster;
-  uint32_t DynamicSharedBytes = 0;
+  std::optional<Dim3> cluster;
+  uint32_t dynamicSharedBytes = 0;
   /// CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES. Without it, a block's
   /// shared memory is limited to 48 KiB.
-  std::optional<uint32_t> MaxDynamicSharedBytes;
+  std::optional<uint32_t> maxDynamicSharedBytes;
   /// CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED.
-  bool AllowLargeCluster = false;
+  bool allowLargeCluster = false;
   /// The bytes of each parameter.
-  std::vector<std::vector<std::byte>> Parameters;
+  std::vector<std::vector<std::byte>> parameters;
   /// If not empty, only the clusters that hold these blocks run. A block's
   /// number is x + Grid.X * (y + Grid.Y * z).
-  std::vector<uint64_t> OnlyBlocks;
+  std::vector<uint64_t> onlyBlocks;
 
   template <typename T>
-  void addParameter(const T &Value) {
-    auto Bytes = std::as_bytes(std::span(&Value, 1));
-    Parameters.emplace_back(Bytes.begin(), Bytes.end());
+  void addParameter(const T &value) {
+    auto bytes = std::as_bytes(std::span(&value, 1));
+    parameters.emplace_back(bytes.begin(), bytes.end());
   }
 };
 
@@ -118,56 +118,56 @@ struct Program;
 /// Parsed PTX. It is immutable, and cheap to copy.
 class Module {
 public:
-  explicit Module(std::string_view PTX);
+  explicit Module(std::string_view ptx);
 
   /// The compute capability of `.target`, such as 80 or 90.
   unsigned getTarget() const;
   std::vector<std::string> getKernelNames() const;
-  std::vector<size_t> getParameterSizes(std::string_view Kernel) const;
-  uint32_t getStaticSharedBytes(std::string_view Kernel) const;
+  std::vector<size_t> getParameterSizes(std::string_view kernel) const;
+  uint32_t getStaticSharedBytes(std::string_view kernel) const;
 
 private:
   friend class Machine;
-  std::shared_ptr<const Program> Code;
+  std::shared_ptr<const Program> code;
 };
 
 struct Options {
   /// Chooses how warps interleave. A correct kernel gives the same bits for
   /// every seed.
-  uint64_t Seed = 0;
+  uint64_t seed = 0;
   /// Host threads; 0 is one for each core.
-  unsigned Threads = 0;
+  unsigned threads = 0;
   /// Warp instructions that one cluster may execute.
-  uint64_t WorkLimit = uint64_t(1) << 32;
+  uint64_t workLimit = uint64_t(1) << 32;
 };
 
 /// A GPU: global memory, and the means to run kernels on it. Its limits are
 /// those of the target that the launched module names.
 class Machine {
 public:
-  /// Writes the bytes of a buffer that start at `Offset`. Any host thread may
+  /// Writes the bytes of a buffer that start at `offset`. Any host thread may
   /// call it.
-  using Filler = std::function<void(uint64_t Offset, std::span<std::byte>)>;
+  using Filler = std::function<void(uint64_t offset, std::span<std::byte>)>;
 
-  explicit Machine(Options Settings = {});
+  explicit Machine(Options settings = {});
   ~Machine();
 
   /// Uninitialised memory, aligned to 256 bytes. Only the pages that are
-  /// touched cost host memory. Faults call the buffer `Name`.
-  Address allocate(uint64_t Bytes, std::string Name = {});
-  /// Memory whose pages are initialised by `Fill` when first touched.
-  Address allocate(uint64_t Bytes, std::string Name, Filler Fill);
-  void free(Address Buffer);
+  /// touched cost host memory. Faults call the buffer `name`.
+  Address allocate(uint64_t bytes, std::string name = {});
+  /// Memory whose pages are initialised by `fill` when first touched.
+  Address allocate(uint64_t bytes, std::string name, Filler fill);
+  void free(Address buffer);
 
-  void write(Address To, const void *From, uint64_t Bytes);
+  void write(Address to, const void *from, uint64_t bytes);
   /// Faults if one of the bytes was never written.
-  void read(void *To, Address From, uint64_t Bytes);
-  /// Like `read`, but sets `Written[i]` to 0 or 1 for each byte instead.
-  void peek(void *To, uint8_t *Written, Address From, uint64_t Bytes);
+  void read(void *to, Address from, uint64_t bytes);
+  /// Like `read`, but sets `written[i]` to 0 or 1 for each byte instead.
+  void peek(void *to, uint8_t *written, Address from, uint64_t bytes);
 
   /// Runs a kernel to its end.
-  Counters launch(const Module &Code, std::string_view Kernel,
-                  const Launch &Config);
+  Counters launch(const Module &code, std::string_view kernel,
+                  const Launch &config);
 
   /// The kinds of tensor, copy and barrier instruction that have run, such as
   /// "wgmma.f32.f16.f16 B=shared,MN-major,swizzle-128".
@@ -175,7 +175,7 @@ public:
 
 private:
   struct State;
-  std::unique_ptr<State> Self;
+  std::unique_ptr<State> self;
 };
 
 } // namespace ncd::sim

@@ -4,167 +4,167 @@
 
 namespace ncd::sim {
 
-Addresses getAddresses(const Warp &W, const Instruction &I, unsigned Which,
-                       Mask Active) {
-  auto [Offset, Use, Wide] = I.Addresses[Which];
-  Slot Base = I.use(Use);
-  Addresses At;
+Addresses getAddresses(const Warp &w, const Instruction &i, unsigned which,
+                       Mask active) {
+  auto [Offset, Use, Wide] = i.addresses[which];
+  Slot base = i.use(Use);
+  Addresses at;
   if (Wide) {
-    W.requireClean<uint64_t>(Base, Active, "the address");
-    for (unsigned L = 0; L < WarpSize; ++L)
-      At[L] = W.get<uint64_t>(Base, L) + Offset;
+    w.requireClean<uint64_t>(base, active, "the address");
+    for (unsigned l = 0; l < warpSize; ++l)
+      at[l] = w.get<uint64_t>(base, l) + Offset;
   } else {
-    W.requireClean<uint32_t>(Base, Active, "the address");
-    for (unsigned L = 0; L < WarpSize; ++L)
-      At[L] = W.get<uint32_t>(Base, L) + Offset;
+    w.requireClean<uint32_t>(base, active, "the address");
+    for (unsigned l = 0; l < warpSize; ++l)
+      at[l] = w.get<uint32_t>(base, l) + Offset;
   }
-  return At;
+  return at;
 }
 
-Address getAddress(const Warp &W, const Instruction &I, unsigned Which,
-                   unsigned Lane) {
-  auto [Offset, Use, Wide] = I.Addresses[Which];
+Address getAddress(const Warp &w, const Instruction &i, unsigned which,
+                   unsigned lane) {
+  auto [Offset, Use, Wide] = i.addresses[which];
   if (Wide)
-    return W.getClean<uint64_t>(I.use(Use), Lane, "the address") + Offset;
-  return W.getClean<uint32_t>(I.use(Use), Lane, "the address") + Offset;
+    return w.getClean<uint64_t>(i.use(Use), lane, "the address") + Offset;
+  return w.getClean<uint32_t>(i.use(Use), lane, "the address") + Offset;
 }
 
-void failAlignment(const Warp &W, unsigned Lane, Address At, unsigned Alignment,
-                   const char *Where) {
-  W.fail(FaultKind::Misaligned,
-         concat("the ", Where, " address ", hex(At), " must be a multiple of ",
-                Alignment),
-         Lane);
+void failAlignment(const Warp &w, unsigned lane, Address at, unsigned alignment,
+                   const char *where) {
+  w.fail(FaultKind::Misaligned,
+         concat("the ", where, " address ", hex(at), " must be a multiple of ",
+                alignment),
+         lane);
 }
 
 //===----------------------------------------------------------------------===//
 // Shared memory
 //===----------------------------------------------------------------------===//
 
-SharedPlace locateShared(Warp &W, unsigned Lane, Address At, Space In,
-                         uint64_t Bytes, unsigned Alignment) {
-  if (In == Space::Generic && getSpaceOf(At) != Space::SharedCluster)
-    W.fail(FaultKind::OutOfBounds,
-           concat("the generic address ", hex(At), " is not in shared memory"),
-           Lane);
+SharedPlace locateShared(Warp &w, unsigned lane, Address at, Space in,
+                         uint64_t bytes, unsigned alignment) {
+  if (in == Space::Generic && getSpaceOf(at) != Space::SharedCluster)
+    w.fail(FaultKind::OutOfBounds,
+           concat("the generic address ", hex(at), " is not in shared memory"),
+           lane);
   // Hardware reads only the low half of a shared address.
-  uint32_t Rank = uint32_t(At) >> Block::RankShift;
-  uint32_t Offset = At & lowBits(Block::RankShift);
-  Block *Owner = &W.Parent;
-  if (Rank != Owner->Rank) [[unlikely]] {
-    if (In == Space::Shared || Rank >= W.Home.Blocks.size())
-      W.fail(FaultKind::OutOfBounds,
-             concat("the shared address ", hex(uint32_t(At)),
+  uint32_t rank = uint32_t(at) >> Block::rankShift;
+  uint32_t offset = at & lowBits(Block::rankShift);
+  Block *owner = &w.parent;
+  if (rank != owner->rank) [[unlikely]] {
+    if (in == Space::Shared || rank >= w.home.blocks.size())
+      w.fail(FaultKind::OutOfBounds,
+             concat("the shared address ", hex(uint32_t(at)),
                     " is outside the ",
-                    In == Space::Shared ? "block" : "cluster"),
-             Lane);
-    Owner = &W.Home.Blocks[Rank];
-    if (!Owner->LiveWarps)
-      W.fail(FaultKind::BufferInUse,
-             concat("block ", Owner->Index,
+                    in == Space::Shared ? "block" : "cluster"),
+             lane);
+    owner = &w.home.blocks[rank];
+    if (!owner->liveWarps)
+      w.fail(FaultKind::BufferInUse,
+             concat("block ", owner->index,
                     " has ended before this access to its shared memory"),
-             Lane);
+             lane);
   }
-  if (!Owner->Shared.contains(Offset, Bytes)) [[unlikely]]
-    W.fail(FaultKind::OutOfBounds,
-           concat(Bytes, " bytes at shared byte ",
-                  int64_t(Offset) - SharedMemory::Start, ", but the block has ",
-                  Owner->Shared.getSize()),
-           Lane);
-  if (Offset & (Alignment - 1)) [[unlikely]]
-    failAlignment(W, Lane, Offset, Alignment, "shared");
-  return {Owner, Offset};
+  if (!owner->shared.contains(offset, bytes)) [[unlikely]]
+    w.fail(FaultKind::OutOfBounds,
+           concat(bytes, " bytes at shared byte ",
+                  int64_t(offset) - SharedMemory::start, ", but the block has ",
+                  owner->shared.getSize()),
+           lane);
+  if (offset & (alignment - 1)) [[unlikely]]
+    failAlignment(w, lane, offset, alignment, "shared");
+  return {owner, offset};
 }
 
-MBarrier &locateBarrier(Warp &W, const Instruction &I, unsigned Which,
-                        unsigned Lane, Space In) {
+MBarrier &locateBarrier(Warp &w, const Instruction &i, unsigned which,
+                        unsigned lane, Space in) {
   return MBarrier::find(
-      W, Lane, locateShared(W, Lane, getAddress(W, I, Which, Lane), In, 8, 8));
+      w, lane, locateShared(w, lane, getAddress(w, i, which, lane), in, 8, 8));
 }
 
-void noteVisit(Warp &W, Block &Remote) {
-  if (&Remote != &W.Parent)
-    Remote.Visits[{W.Id, NoAgent}] = {W.Now, W.getPC()};
+void noteVisit(Warp &w, Block &remote) {
+  if (&remote != &w.parent)
+    remote.visits[{w.id, noAgent}] = {w.now, w.getPC()};
 }
 
 //===----------------------------------------------------------------------===//
 // Global memory
 //===----------------------------------------------------------------------===//
 
-Buffer &locateGlobal(Warp &W, unsigned Lane, Address At, uint64_t Bytes,
-                     unsigned Alignment) {
-  Buffer *Found = W.Home.Memory.find(At);
-  if (!Found || !Found->contains(At, Bytes)) [[unlikely]]
-    W.fail(FaultKind::OutOfBounds, W.Home.Memory.explainMiss(At, Bytes), Lane);
-  if (At & (Alignment - 1)) [[unlikely]]
-    W.fail(FaultKind::Misaligned,
-           concat(Found->describe(At), " is not aligned to ", Alignment), Lane);
-  Found->fetch(At, Bytes);
-  return *Found;
+Buffer &locateGlobal(Warp &w, unsigned lane, Address at, uint64_t bytes,
+                     unsigned alignment) {
+  Buffer *found = w.home.memory.find(at);
+  if (!found || !found->contains(at, bytes)) [[unlikely]]
+    w.fail(FaultKind::OutOfBounds, w.home.memory.explainMiss(at, bytes), lane);
+  if (at & (alignment - 1)) [[unlikely]]
+    w.fail(FaultKind::Misaligned,
+           concat(found->describe(at), " is not aligned to ", alignment), lane);
+  found->fetch(at, bytes);
+  return *found;
 }
 
 //===----------------------------------------------------------------------===//
 // Counters
 //===----------------------------------------------------------------------===//
 
-void countGlobal(const Addresses &At, Mask Active, unsigned Bytes,
-                 const uint32_t *Used, uint64_t &ByteCount,
-                 uint64_t &SectorCount) {
-  std::pair<Address, uint32_t> Pieces[WarpSize], *End = Pieces;
-  for (unsigned L : SetBits(Active))
-    *End++ = {At[L], Used ? Used[L] : Bytes};
-  if (!std::is_sorted(Pieces, End))
-    std::sort(Pieces, End);
-  for (auto *Piece = Pieces; Piece != End; ++Piece) {
-    bool IsLast = Piece + 1 == End;
-    ByteCount += IsLast || Piece[1].first != Piece->first ? Piece->second : 0;
-    SectorCount += IsLast || Piece[1].first / 32 != Piece->first / 32;
+void countGlobal(const Addresses &at, Mask active, unsigned bytes,
+                 const uint32_t *used, uint64_t &byteCount,
+                 uint64_t &sectorCount) {
+  std::pair<Address, uint32_t> pieces[warpSize], *end = pieces;
+  for (unsigned l : SetBits(active))
+    *end++ = {at[l], used ? used[l] : bytes};
+  if (!std::is_sorted(pieces, end))
+    std::sort(pieces, end);
+  for (auto *piece = pieces; piece != end; ++piece) {
+    bool isLast = piece + 1 == end;
+    byteCount += isLast || piece[1].first != piece->first ? piece->second : 0;
+    sectorCount += isLast || piece[1].first / 32 != piece->first / 32;
   }
 }
 
 /// The lanes whose key no lower active lane has.
-static Mask findDistinct(const uint32_t *Keys, Mask Active) {
-  Mask Distinct = 0;
-  while (Active) {
-    uint32_t Key = Keys[firstLane(Active)];
-    Distinct |= Active & -Active;
-    Mask Same = 0;
-    for (unsigned L = 0; L < WarpSize; ++L)
-      Same |= Mask(Keys[L] == Key) << L;
-    Active &= ~Same;
+static Mask findDistinct(const uint32_t *keys, Mask active) {
+  Mask distinct = 0;
+  while (active) {
+    uint32_t key = keys[firstLane(active)];
+    distinct |= active & -active;
+    Mask same = 0;
+    for (unsigned l = 0; l < warpSize; ++l)
+      same |= Mask(keys[l] == key) << l;
+    active &= ~same;
   }
-  return Distinct;
+  return distinct;
 }
 
 /// The banks serve 128 bytes a pass: a whole warp's words, half a warp's 8-byte
 /// accesses, or a quarter's 16-byte ones.
-void countShared(const Addresses &At, Mask Active, unsigned Bytes,
-                 uint64_t &ByteCount, uint64_t &ConflictCount) {
-  unsigned Unit = std::max(Bytes, 4u), LanesPerPass = 128 / Unit;
-  uint32_t Exact[WarpSize], Units[WarpSize];
-  for (unsigned L = 0; L < WarpSize; ++L) {
-    Exact[L] = At[L];
-    Units[L] = Exact[L] >> std::countr_zero(Unit);
+void countShared(const Addresses &at, Mask active, unsigned bytes,
+                 uint64_t &byteCount, uint64_t &conflictCount) {
+  unsigned unit = std::max(bytes, 4u), lanesPerPass = 128 / unit;
+  uint32_t exact[warpSize], units[warpSize];
+  for (unsigned l = 0; l < warpSize; ++l) {
+    exact[l] = at[l];
+    units[l] = exact[l] >> std::countr_zero(unit);
   }
-  Mask Distinct = findDistinct(Exact, Active);
-  ByteCount += uint64_t(std::popcount(Distinct)) * Bytes;
-  for (unsigned First = 0; First < WarpSize; First += LanesPerPass) {
-    Mask Pass = Active & lowBits(LanesPerPass) << First;
-    if (Distinct != Active || Bytes < Unit)
-      Pass = findDistinct(Units, Pass);
-    uint8_t Depth[WarpSize] = {}, Deepest = 1;
-    for (unsigned L : SetBits(Pass))
-      Deepest = std::max(Deepest, ++Depth[Units[L] & (LanesPerPass - 1)]);
-    ConflictCount += Deepest - 1;
+  Mask distinct = findDistinct(exact, active);
+  byteCount += uint64_t(std::popcount(distinct)) * bytes;
+  for (unsigned first = 0; first < warpSize; first += lanesPerPass) {
+    Mask pass = active & lowBits(lanesPerPass) << first;
+    if (distinct != active || bytes < unit)
+      pass = findDistinct(units, pass);
+    uint8_t depth[warpSize] = {}, deepest = 1;
+    for (unsigned l : SetBits(pass))
+      deepest = std::max(deepest, ++depth[units[l] & (lanesPerPass - 1)]);
+    conflictCount += deepest - 1;
   }
 }
 
-bool takeCacheHints(Decoder &D) {
-  bool HasPolicy = D.take("L2::cache_hint");
-  D.takePrefixed("L1::");
-  while (D.takePrefixed("L2::")) {
+bool takeCacheHints(Decoder &d) {
+  bool hasPolicy = d.take("L2::cache_hint");
+  d.takePrefixed("L1::");
+  while (d.takePrefixed("L2::")) {
   }
-  return HasPolicy;
+  return hasPolicy;
 }
 
 } // namespace ncd::sim

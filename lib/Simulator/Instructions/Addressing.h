@@ -8,57 +8,57 @@
 
 namespace ncd::sim {
 
-using Addresses = std::array<Address, WarpSize>;
+using Addresses = std::array<Address, warpSize>;
 
 /// Where a space starts among generic addresses. Global ones are their own.
-constexpr Address getWindow(Space In) {
-  return In == Space::Shared || In == Space::SharedCluster ? Address(1) << 32
-         : In == Space::Local                              ? Address(2) << 32
-         : In == Space::Param                              ? Address(3) << 32
+constexpr Address getWindow(Space in) {
+  return in == Space::Shared || in == Space::SharedCluster ? Address(1) << 32
+         : in == Space::Local                              ? Address(2) << 32
+         : in == Space::Param                              ? Address(3) << 32
                                                            : 0;
 }
 
-constexpr Space getSpaceOf(Address Generic) {
-  for (Space In : {Space::SharedCluster, Space::Local, Space::Param})
-    if (Generic >> 32 == getWindow(In) >> 32)
-      return In;
+constexpr Space getSpaceOf(Address generic) {
+  for (Space in : {Space::SharedCluster, Space::Local, Space::Param})
+    if (generic >> 32 == getWindow(in) >> 32)
+      return in;
   return Space::Global;
 }
 
-/// The instruction's address operand number `Which`, in all lanes.
-Addresses getAddresses(const Warp &W, const Instruction &I, unsigned Which,
-                       Mask Active);
-Address getAddress(const Warp &W, const Instruction &I, unsigned Which,
-                   unsigned Lane);
+/// The instruction's address operand number `which`, in all lanes.
+Addresses getAddresses(const Warp &w, const Instruction &i, unsigned which,
+                       Mask active);
+Address getAddress(const Warp &w, const Instruction &i, unsigned which,
+                   unsigned lane);
 
-[[noreturn]] void failAlignment(const Warp &W, unsigned Lane, Address At,
-                                unsigned Alignment, const char *Where);
+[[noreturn]] void failAlignment(const Warp &w, unsigned lane, Address at,
+                                unsigned alignment, const char *where);
 
-/// Checks an access to shared memory. `In` is `Generic`, `Shared` for the
+/// Checks an access to shared memory. `in` is `Generic`, `Shared` for the
 /// block's own, or `SharedCluster`.
-SharedPlace locateShared(Warp &W, unsigned Lane, Address At, Space In,
-                         uint64_t Bytes, unsigned Alignment);
-/// The mbarrier that address operand `Which` names.
-MBarrier &locateBarrier(Warp &W, const Instruction &I, unsigned Which,
-                        unsigned Lane, Space In);
-/// Requires `Remote`, if it is another block, to outlast the current access.
-void noteVisit(Warp &W, Block &Remote);
+SharedPlace locateShared(Warp &w, unsigned lane, Address at, Space in,
+                         uint64_t bytes, unsigned alignment);
+/// The mbarrier that address operand `which` names.
+MBarrier &locateBarrier(Warp &w, const Instruction &i, unsigned which,
+                        unsigned lane, Space in);
+/// Requires `remote`, if it is another block, to outlast the current access.
+void noteVisit(Warp &w, Block &remote);
 
 /// Checks an access to global memory.
-Buffer &locateGlobal(Warp &W, unsigned Lane, Address At, uint64_t Bytes,
-                     unsigned Alignment);
+Buffer &locateGlobal(Warp &w, unsigned lane, Address at, uint64_t bytes,
+                     unsigned alignment);
 
 /// Counts the distinct bytes and sectors of one instruction. Lanes have the
-/// same size, to which they are aligned, but `Used` may shorten each.
-void countGlobal(const Addresses &At, Mask Active, unsigned Bytes,
-                 const uint32_t *Used, uint64_t &ByteCount,
-                 uint64_t &SectorCount);
-void countShared(const Addresses &At, Mask Active, unsigned Bytes,
-                 uint64_t &ByteCount, uint64_t &ConflictCount);
+/// same size, to which they are aligned, but `used` may shorten each.
+void countGlobal(const Addresses &at, Mask active, unsigned bytes,
+                 const uint32_t *used, uint64_t &byteCount,
+                 uint64_t &sectorCount);
+void countShared(const Addresses &at, Mask active, unsigned bytes,
+                 uint64_t &byteCount, uint64_t &conflictCount);
 
 /// Takes the qualifiers that only steer caches. Returns whether a policy
 /// operand follows.
-bool takeCacheHints(Decoder &D);
+bool takeCacheHints(Decoder &d);
 
 } // namespace ncd::sim
 

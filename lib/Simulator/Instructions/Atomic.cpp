@@ -19,141 +19,141 @@ enum Update {
 };
 } // namespace
 
-static uint64_t addFloats(Type Ty, bool InGlobal, uint64_t A, uint64_t B) {
-  if (isPair(Ty))
-    return addFloats(getElement(Ty), InGlobal, A & 0xffff, B & 0xffff) |
-           addFloats(getElement(Ty), InGlobal, A >> 16, B >> 16) << 16;
-  if (Ty != Type::F32)
-    return encodeFloat(decodeFloat(A, Ty) + decodeFloat(B, Ty), Ty);
+static uint64_t addFloats(Type ty, bool inGlobal, uint64_t a, uint64_t b) {
+  if (isPair(ty))
+    return addFloats(getElement(ty), inGlobal, a & 0xffff, b & 0xffff) |
+           addFloats(getElement(ty), inGlobal, a >> 16, b >> 16) << 16;
+  if (ty != Type::F32)
+    return encodeFloat(decodeFloat(a, ty) + decodeFloat(b, ty), ty);
   // Global memory's adder flushes subnormal numbers.
-  Mode Is{.Ftz = InGlobal};
-  auto Get = [&](uint64_t X) {
-    return flush(Is, std::bit_cast<float>(uint32_t(X)));
+  Mode is{.ftz = inGlobal};
+  auto get = [&](uint64_t x) {
+    return flush(is, std::bit_cast<float>(uint32_t(x)));
   };
-  return std::bit_cast<uint32_t>(finish(Is, Get(A) + Get(B)));
+  return std::bit_cast<uint32_t>(finish(is, get(a) + get(b)));
 }
 
-static uint64_t update(const Mode &Is, bool InGlobal, uint64_t Old, uint64_t B,
-                       uint64_t C) {
-  unsigned Bits = getBits(Is.Ty);
-  bool OldIsLess =
-      isSigned(Is.Ty) ? signExtend(Old, Bits) < signExtend(B, Bits) : Old < B;
-  switch (Update(Is.Op)) {
+static uint64_t update(const Mode &is, bool inGlobal, uint64_t old, uint64_t b,
+                       uint64_t c) {
+  unsigned bits = getBits(is.ty);
+  bool oldIsLess =
+      isSigned(is.ty) ? signExtend(old, bits) < signExtend(b, bits) : old < b;
+  switch (Update(is.op)) {
   case Add:
-    return isFloat(Is.Ty) ? addFloats(Is.Ty, InGlobal, Old, B) : Old + B;
+    return isFloat(is.ty) ? addFloats(is.ty, inGlobal, old, b) : old + b;
   case Min:
-    return OldIsLess ? Old : B;
+    return oldIsLess ? old : b;
   case Max:
-    return OldIsLess ? B : Old;
+    return oldIsLess ? b : old;
   case And:
-    return Old & B;
+    return old & b;
   case Or:
-    return Old | B;
+    return old | b;
   case Xor:
-    return Old ^ B;
+    return old ^ b;
   case Exchange:
-    return B;
+    return b;
   case Increment:
-    return Old >= B ? 0 : Old + 1;
+    return old >= b ? 0 : old + 1;
   case Decrement:
-    return Old == 0 || Old > B ? B : Old - 1;
+    return old == 0 || old > b ? b : old - 1;
   case Swap:
-    return Old == B ? C : Old;
+    return old == b ? c : old;
   }
-  return Old;
+  return old;
 }
 
 /// The bytes of one lane's location, once checked.
-static uint8_t *locate(Warp &W, const Instruction &I, unsigned Lane, Address At,
-                       bool InGlobal) {
-  unsigned Bytes = getBytes(I.Is.Ty);
-  uint8_t *Data = nullptr;
-  bool Bad = false;
-  if (InGlobal) {
-    W.Home.Global.Communicates = true;
-    Buffer &Home = locateGlobal(W, Lane, At, Bytes, Bytes);
-    uint64_t Ignored = 0;
-    Bad = W.Home.Global.read(W.getAccess(), Lane, Home, At, Bytes, &Ignored);
-    Home.claim(At, Bytes, W.Home.Global.Me);
-    Data = Home.getData(At);
+static uint8_t *locate(Warp &w, const Instruction &i, unsigned lane, Address at,
+                       bool inGlobal) {
+  unsigned bytes = getBytes(i.is.ty);
+  uint8_t *data = nullptr;
+  bool bad = false;
+  if (inGlobal) {
+    w.home.global.communicates = true;
+    Buffer &home = locateGlobal(w, lane, at, bytes, bytes);
+    uint64_t ignored = 0;
+    bad = w.home.global.read(w.getAccess(), lane, home, at, bytes, &ignored);
+    home.claim(at, bytes, w.home.global.me);
+    data = home.getData(at);
   } else {
-    auto [Owner, Offset] = locateShared(W, Lane, At, I.Is.In, Bytes, Bytes);
-    Access By = W.beginAccess(Mask(1) << Lane);
-    By.Atomic = true;
-    noteVisit(W, *Owner);
-    Bad = Owner->Shared.read(By, Lane, Offset, Bytes);
-    Data = Owner->Shared.getData(Offset);
+    auto [Owner, Offset] = locateShared(w, lane, at, i.is.in, bytes, bytes);
+    Access by = w.beginAccess(Mask(1) << lane);
+    by.atomic = true;
+    noteVisit(w, *Owner);
+    bad = Owner->shared.read(by, lane, Offset, bytes);
+    data = Owner->shared.getData(Offset);
   }
-  if (Bad)
-    W.fail(FaultKind::Uninitialized,
-           "an atomic updates memory that was never written", Lane);
-  return Data;
+  if (bad)
+    w.fail(FaultKind::Uninitialized,
+           "an atomic updates memory that was never written", lane);
+  return data;
 }
 
 template <typename T>
-static void runAtomic(Warp &W, const Instruction &I, Mask Active) {
-  Addresses At = getAddresses(W, I, 0, Active);
-  T Old[WarpSize] = {};
-  Mask InGlobal = 0;
-  for (unsigned L : SetBits(Active)) {
-    bool Global =
-        I.Is.In == Space::Global ||
-        (I.Is.In == Space::Generic && getSpaceOf(At[L]) == Space::Global);
-    InGlobal |= Mask(Global) << L;
-    uint8_t *Data = locate(W, I, L, At[L], Global);
-    std::memcpy(&Old[L], Data, sizeof(T));
-    T New =
-        update(I.Is, Global, Old[L], W.getClean<T>(I.use(1), L, "the operand"),
-               W.getClean<T>(I.use(I.NumUses - 1), L, "the operand"));
-    std::memcpy(Data, &New, sizeof(T));
+static void runAtomic(Warp &w, const Instruction &i, Mask active) {
+  Addresses at = getAddresses(w, i, 0, active);
+  T old[warpSize] = {};
+  Mask inGlobal = 0;
+  for (unsigned l : SetBits(active)) {
+    bool global =
+        i.is.in == Space::Global ||
+        (i.is.in == Space::Generic && getSpaceOf(at[l]) == Space::Global);
+    inGlobal |= Mask(global) << l;
+    uint8_t *data = locate(w, i, l, at[l], global);
+    std::memcpy(&old[l], data, sizeof(T));
+    T updated =
+        update(i.is, global, old[l], w.getClean<T>(i.use(1), l, "the operand"),
+               w.getClean<T>(i.use(i.numUses - 1), l, "the operand"));
+    std::memcpy(data, &updated, sizeof(T));
   }
-  Counters &C = W.Home.Counted;
-  countGlobal(At, InGlobal, sizeof(T), nullptr, C.GlobalReadBytes,
-              C.GlobalReadSectors);
-  countGlobal(At, InGlobal, sizeof(T), nullptr, C.GlobalWriteBytes,
-              C.GlobalWriteSectors);
-  countShared(At, Active & ~InGlobal, sizeof(T), C.SharedWriteBytes,
-              C.BankConflicts);
-  if (!I.NumDefs)
+  Counters &c = w.home.counted;
+  countGlobal(at, inGlobal, sizeof(T), nullptr, c.globalReadBytes,
+              c.globalReadSectors);
+  countGlobal(at, inGlobal, sizeof(T), nullptr, c.globalWriteBytes,
+              c.globalWriteSectors);
+  countShared(at, active & ~inGlobal, sizeof(T), c.sharedWriteBytes,
+              c.bankConflicts);
+  if (!i.numDefs)
     return;
-  W.put(I.def(0), Old, Active);
-  for (unsigned Half = 0; Half < (sizeof(T) == 8 ? 2 : 1); ++Half)
-    W.setPoison(I.def(0) + Half, Active);
+  w.put(i.def(0), old, active);
+  for (unsigned half = 0; half < (sizeof(T) == 8 ? 2 : 1); ++half)
+    w.setPoison(i.def(0) + half, active);
 }
 
-static void decodeAtomic(Decoder &D) {
-  Mode &Is = D.Is;
-  D.takeOneOf({"relaxed", "acquire", "release", "acq_rel"});
-  D.takeOneOf({"cta", "cluster", "gpu", "sys"});
-  D.take("noftz");
-  bool HasPolicy = takeCacheHints(D);
-  Is.In = D.takeSpace();
-  Is.Op = D.requireOneOf(
+static void decodeAtomic(Decoder &d) {
+  Mode &is = d.is;
+  d.takeOneOf({"relaxed", "acquire", "release", "acq_rel"});
+  d.takeOneOf({"cta", "cluster", "gpu", "sys"});
+  d.take("noftz");
+  bool hasPolicy = takeCacheHints(d);
+  is.in = d.takeSpace();
+  is.op = d.requireOneOf(
       {"add", "min", "max", "and", "or", "xor", "exch", "inc", "dec", "cas"});
-  Is.Ty = D.takeType();
-  if (getBits(Is.Ty) < 16 || (isFloat(Is.Ty) && Is.Op != Add) || isFP8(Is.Ty) ||
-      Is.In == Space::Local || Is.In == Space::Param)
-    D.unknown();
-  if (D.is("atom"))
-    D.def(D.next(), Is.Ty);
-  if (std::optional<Space> Home = D.address(D.next());
-      Home && Is.In == Space::Generic)
-    Is.In = *Home;
-  for (unsigned N = 0; N < (Is.Op == Swap ? 2 : 1); ++N)
-    D.use(D.next(), Is.Ty);
-  if (HasPolicy)
-    D.next();
-  D.Builder.getKernel().UsesGlobalAtomics |=
-      Is.In == Space::Global || Is.In == Space::Generic;
-  D.emit(getBits(Is.Ty) == 64   ? runAtomic<uint64_t>
-         : getBits(Is.Ty) == 32 ? runAtomic<uint32_t>
+  is.ty = d.takeType();
+  if (getBits(is.ty) < 16 || (isFloat(is.ty) && is.op != Add) || isFP8(is.ty) ||
+      is.in == Space::Local || is.in == Space::Param)
+    d.unknown();
+  if (d.isNamed("atom"))
+    d.def(d.next(), is.ty);
+  if (std::optional<Space> home = d.address(d.next());
+      home && is.in == Space::Generic)
+    is.in = *home;
+  for (unsigned n = 0; n < (is.op == Swap ? 2 : 1); ++n)
+    d.use(d.next(), is.ty);
+  if (hasPolicy)
+    d.next();
+  d.builder.getKernel().usesGlobalAtomics |=
+      is.in == Space::Global || is.in == Space::Generic;
+  d.emit(getBits(is.ty) == 64   ? runAtomic<uint64_t>
+         : getBits(is.ty) == 32 ? runAtomic<uint32_t>
                                 : runAtomic<uint16_t>);
 }
 
 Mnemonics getAtomicMnemonics() {
-  static constexpr Mnemonic Table[] = {{"atom", decodeAtomic},
+  static constexpr Mnemonic table[] = {{"atom", decodeAtomic},
                                        {"red", decodeAtomic}};
-  return Table;
+  return table;
 }
 
 } // namespace ncd::sim

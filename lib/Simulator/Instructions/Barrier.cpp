@@ -12,139 +12,139 @@ namespace {
 enum Arrival : uint8_t { Sync, Arrive, Popc, And, Or };
 } // namespace
 
-void finishReduction(Warp &W, const NamedBarrier &Barrier) {
-  const Instruction &I = W.getCurrent();
-  if (I.Is.Op == Sync)
+void finishReduction(Warp &w, const NamedBarrier &barrier) {
+  const Instruction &i = w.getCurrent();
+  if (i.is.op == Sync)
     return;
-  uint32_t Votes[WarpSize];
-  std::fill_n(Votes, WarpSize, Barrier.Votes);
-  bool Holds =
-      I.Is.Op == And ? Barrier.Votes == Barrier.Voters : Barrier.Votes > 0;
-  if (I.Is.Op == Popc)
-    W.put(I.def(0), Votes, W.Live);
+  uint32_t votes[warpSize];
+  std::fill_n(votes, warpSize, barrier.votes);
+  bool holds =
+      i.is.op == And ? barrier.votes == barrier.voters : barrier.votes > 0;
+  if (i.is.op == Popc)
+    w.put(i.def(0), votes, w.live);
   else
-    W.putPredicate(I.def(0), Holds ? AllLanes : 0, W.Live);
-  W.setPoison(I.def(0), W.Live);
+    w.putPredicate(i.def(0), holds ? allLanes : 0, w.live);
+  w.setPoison(i.def(0), w.live);
 }
 
-/// `Is.Relaxed` marks `barrier` without `.aligned`, and `Is.Count` that a count
+/// `is.relaxed` marks `barrier` without `.aligned`, and `is.count` that a count
 /// is given.
-static void checkArrival(const Warp &W, const Instruction &I, uint32_t Id,
-                         uint32_t Count) {
-  if (Id >= W.Parent.Barriers.size())
-    W.fail(FaultKind::BarrierMisuse, concat("there is no barrier ", Id));
-  if (I.Is.Count && (!Count || Count % WarpSize))
-    W.fail(FaultKind::BarrierMisuse,
+static void checkArrival(const Warp &w, const Instruction &i, uint32_t id,
+                         uint32_t count) {
+  if (id >= w.parent.barriers.size())
+    w.fail(FaultKind::BarrierMisuse, concat("there is no barrier ", id));
+  if (i.is.count && (!count || count % warpSize))
+    w.fail(FaultKind::BarrierMisuse,
            concat("a barrier's count must be a positive multiple of 32, not ",
-                  Count));
-  const NamedBarrier &Barrier = W.Parent.Barriers[Id];
-  if (!Barrier.Arrived)
+                  count));
+  const NamedBarrier &barrier = w.parent.barriers[id];
+  if (!barrier.arrived)
     return;
-  if (Barrier.Arrived >> W.Index & 1)
-    W.fail(FaultKind::BarrierMisuse, concat("the warp arrives at barrier ", Id,
+  if (barrier.arrived >> w.index & 1)
+    w.fail(FaultKind::BarrierMisuse, concat("the warp arrives at barrier ", id,
                                             " twice before it completes"));
-  auto Threads = [&](uint32_t Given) {
-    return Given ? Given : W.Parent.Warps.size() * WarpSize;
+  auto threads = [&](uint32_t given) {
+    return given ? given : w.parent.warps.size() * warpSize;
   };
-  if (Threads(Barrier.Count) != Threads(Count))
-    W.fail(FaultKind::BarrierMisuse,
-           concat("barrier ", Id, " counts ", Threads(Count),
-                  " threads here, but ", Threads(Barrier.Count), " at ",
-                  W.Code.describe(Barrier.FirstPC)));
-  if (!Count && !I.Is.Relaxed &&
-      W.Code.Sources[Barrier.FirstPC].Source !=
-          W.Code.Sources[W.getPC()].Source)
-    W.fail(
+  if (threads(barrier.count) != threads(count))
+    w.fail(FaultKind::BarrierMisuse,
+           concat("barrier ", id, " counts ", threads(count),
+                  " threads here, but ", threads(barrier.count), " at ",
+                  w.code.describe(barrier.firstPc)));
+  if (!count && !i.is.relaxed &&
+      w.code.sources[barrier.firstPc].source !=
+          w.code.sources[w.getPC()].source)
+    w.fail(
         FaultKind::Divergence,
         "all threads of the block must execute the same aligned barrier, but "
         "others are at " +
-            W.Code.describe(Barrier.FirstPC));
+            w.code.describe(barrier.firstPc));
 }
 
-static void runBarrier(Warp &W, const Instruction &I, Mask Active) {
-  auto Id = W.getUniform<uint32_t>(I.use(0), Active, "the barrier's number");
-  auto Count = W.getUniform<uint32_t>(I.use(1), Active, "the barrier's count");
-  checkArrival(W, I, Id, Count);
-  NamedBarrier &Barrier = W.Parent.Barriers[Id];
-  if (!Barrier.Arrived) {
-    Barrier.Count = Count;
-    Barrier.FirstPC = W.getPC();
+static void runBarrier(Warp &w, const Instruction &i, Mask active) {
+  auto id = w.getUniform<uint32_t>(i.use(0), active, "the barrier's number");
+  auto count = w.getUniform<uint32_t>(i.use(1), active, "the barrier's count");
+  checkArrival(w, i, id, count);
+  NamedBarrier &barrier = w.parent.barriers[id];
+  if (!barrier.arrived) {
+    barrier.count = count;
+    barrier.firstPc = w.getPC();
   }
-  if (I.Is.Op >= Popc) {
-    W.requireClean<bool>(I.use(2), Active, "the vote");
-    Barrier.Voters += std::popcount(Active);
-    Barrier.Votes += std::popcount(Active & W.Registers[I.use(2)].Word[0]);
+  if (i.is.op >= Popc) {
+    w.requireClean<bool>(i.use(2), active, "the vote");
+    barrier.voters += std::popcount(active);
+    barrier.votes += std::popcount(active & w.registers[i.use(2)].word[0]);
   }
-  W.release(Active, W.Seen);
-  Barrier.Gathered.join(W.Seen);
-  Barrier.Arrived |= uint32_t(1) << W.Index;
-  if (I.Is.Op != Arrive) {
-    Barrier.Waiting |= uint32_t(1) << W.Index;
-    W.Status = Warp::State::AtBarrier;
-    W.Awaited = Id;
+  w.release(active, w.seen);
+  barrier.gathered.join(w.seen);
+  barrier.arrived |= uint32_t(1) << w.index;
+  if (i.is.op != Arrive) {
+    barrier.waiting |= uint32_t(1) << w.index;
+    w.status = Warp::State::AtBarrier;
+    w.awaited = id;
   }
-  W.Home.noteVariant(W);
-  W.Home.noteProgress();
-  W.Parent.completeIfReady(Barrier);
+  w.home.noteVariant(w);
+  w.home.noteProgress();
+  w.parent.completeIfReady(barrier);
 }
 
-static void decodeBlockBarrier(Decoder &D) {
-  Mode &Is = D.Is;
-  D.take("cta");
-  Is.Relaxed = D.is("barrier") && !D.take("aligned");
-  Is.Op = D.requireOneOf({"sync", "arrive", "red"});
-  bool Reduces = Is.Op > Arrive;
-  if (Reduces) {
-    Is.Op += D.requireOneOf({"popc", "and", "or"});
-    Is.Ty = Is.Op == Popc ? Type::U32 : Type::Pred;
-    D.require(getName(Is.Ty));
-    D.def(D.next(), Is.Ty);
+static void decodeBlockBarrier(Decoder &d) {
+  Mode &is = d.is;
+  d.take("cta");
+  is.relaxed = d.isNamed("barrier") && !d.take("aligned");
+  is.op = d.requireOneOf({"sync", "arrive", "red"});
+  bool reduces = is.op > Arrive;
+  if (reduces) {
+    is.op += d.requireOneOf({"popc", "and", "or"});
+    is.ty = is.op == Popc ? Type::U32 : Type::Pred;
+    d.require(getName(is.ty));
+    d.def(d.next(), is.ty);
   }
-  D.use(D.next(), Type::U32);
-  Is.Count = Is.Op == Arrive || (D.hasNext() && D.getWidth(D.peek()) != 1);
-  D.use(Is.Count ? D.next() : Decoder::makeInteger(0), Type::U32);
-  if (Reduces)
-    D.use(D.next(), Type::Pred);
-  D.Inst.Flags |= Instruction::Aligned;
-  D.emit(runBarrier, Reduces           ? "bar.red"
-                     : Is.Op == Arrive ? "bar.arrive"
-                     : Is.Count        ? "bar.sync count"
+  d.use(d.next(), Type::U32);
+  is.count = is.op == Arrive || (d.hasNext() && d.getWidth(d.peek()) != 1);
+  d.use(is.count ? d.next() : Decoder::makeInteger(0), Type::U32);
+  if (reduces)
+    d.use(d.next(), Type::Pred);
+  d.inst.flags |= Instruction::Aligned;
+  d.emit(runBarrier, reduces           ? "bar.red"
+                     : is.op == Arrive ? "bar.arrive"
+                     : is.count        ? "bar.sync count"
                                        : "bar.sync");
 }
 
-static void runClusterArrive(Warp &W, const Instruction &I, Mask Active) {
-  if (!I.Is.Relaxed)
-    W.release(Active, W.Seen);
-  W.Home.Gathered.join(I.Is.Relaxed ? W.Released : W.Seen);
-  W.Home.noteVariant(W);
-  W.Home.arriveAtClusterBarrier(W);
+static void runClusterArrive(Warp &w, const Instruction &i, Mask active) {
+  if (!i.is.relaxed)
+    w.release(active, w.seen);
+  w.home.gathered.join(i.is.relaxed ? w.released : w.seen);
+  w.home.noteVariant(w);
+  w.home.arriveAtClusterBarrier(w);
 }
 
-static void decodeClusterBarrier(Decoder &D) {
-  D.requireCapability(90);
-  D.take("aligned");
-  D.Inst.Flags |= Instruction::Aligned;
-  if (D.requireOneOf({"wait", "arrive"})) {
-    D.Is.Relaxed = D.takeOneOf({"release", "relaxed"}) == 1;
-    return D.emit(runClusterArrive, "barrier.cluster");
+static void decodeClusterBarrier(Decoder &d) {
+  d.requireCapability(90);
+  d.take("aligned");
+  d.inst.flags |= Instruction::Aligned;
+  if (d.requireOneOf({"wait", "arrive"})) {
+    d.is.relaxed = d.takeOneOf({"release", "relaxed"}) == 1;
+    return d.emit(runClusterArrive, "barrier.cluster");
   }
-  D.take("acquire");
-  D.emit([](Warp &W, const Instruction &, Mask) {
-    W.Home.waitAtClusterBarrier(W);
+  d.take("acquire");
+  d.emit([](Warp &w, const Instruction &, Mask) {
+    w.home.waitAtClusterBarrier(w);
   });
 }
 
-static void decodeBarrier(Decoder &D) {
-  if (D.take("cluster"))
-    return decodeClusterBarrier(D);
-  if (!D.take("warp"))
-    return decodeBlockBarrier(D);
-  D.require("sync");
-  D.members();
-  D.emit(
-      [](Warp &W, const Instruction &, Mask Active) {
-        W.release(Active, W.Seen);
-        W.Home.noteVariant(W);
+static void decodeBarrier(Decoder &d) {
+  if (d.take("cluster"))
+    return decodeClusterBarrier(d);
+  if (!d.take("warp"))
+    return decodeBlockBarrier(d);
+  d.require("sync");
+  d.members();
+  d.emit(
+      [](Warp &w, const Instruction &, Mask active) {
+        w.release(active, w.seen);
+        w.home.noteVariant(w);
       },
       "bar.warp.sync");
 }
@@ -154,217 +154,217 @@ static void decodeBarrier(Decoder &D) {
 //===----------------------------------------------------------------------===//
 
 namespace {
-/// The bits of an arrival's `Mode::Op`.
+/// The bits of an arrival's `Mode::op`.
 enum : uint8_t { ExpectsBytes = 1, Drops = 2 };
 } // namespace
 
-static void runInit(Warp &W, const Instruction &I, Mask Active) {
-  for (unsigned L : SetBits(Active))
+static void runInit(Warp &w, const Instruction &i, Mask active) {
+  for (unsigned l : SetBits(active))
     MBarrier::initialize(
-        W, L, locateShared(W, L, getAddress(W, I, 0, L), I.Is.In, 8, 8),
-        W.getClean<uint32_t>(I.use(1), L, "the count"));
-  W.Home.noteVariant(W);
+        w, l, locateShared(w, l, getAddress(w, i, 0, l), i.is.in, 8, 8),
+        w.getClean<uint32_t>(i.use(1), l, "the count"));
+  w.home.noteVariant(w);
 }
 
-static void runInvalidate(Warp &W, const Instruction &I, Mask Active) {
-  for (unsigned L : SetBits(Active))
-    locateBarrier(W, I, 0, L, I.Is.In).invalidate(W, L);
-  W.Home.noteVariant(W);
+static void runInvalidate(Warp &w, const Instruction &i, Mask active) {
+  for (unsigned l : SetBits(active))
+    locateBarrier(w, i, 0, l, i.is.in).invalidate(w, l);
+  w.home.noteVariant(w);
 }
 
-/// expect_tx, and complete_tx if `Is.Op` is set.
-static void runTransaction(Warp &W, const Instruction &I, Mask Active) {
-  for (unsigned L : SetBits(Active)) {
-    int64_t Bytes = W.getClean<uint32_t>(I.use(1), L, "the byte count");
-    locateBarrier(W, I, 0, L, I.Is.In)
-        .expectBytes(W, L, I.Is.Op ? -Bytes : Bytes);
+/// expect_tx, and complete_tx if `is.op` is set.
+static void runTransaction(Warp &w, const Instruction &i, Mask active) {
+  for (unsigned l : SetBits(active)) {
+    int64_t bytes = w.getClean<uint32_t>(i.use(1), l, "the byte count");
+    locateBarrier(w, i, 0, l, i.is.in)
+        .expectBytes(w, l, i.is.op ? -bytes : bytes);
   }
-  W.Home.noteVariant(W);
+  w.home.noteVariant(w);
 }
 
-static void runArrive(Warp &W, const Instruction &I, Mask Active) {
-  uint64_t States[WarpSize] = {};
-  const MBarrier *Last = nullptr;
-  for (unsigned L : SetBits(Active)) {
-    MBarrier &Barrier = locateBarrier(W, I, 0, L, I.Is.In);
-    auto Count = W.getClean<uint32_t>(I.use(1), L, "the count");
-    States[L] = Barrier.getParity();
-    if (Barrier.Place.In != &W.Parent)
-      Barrier.noteVisit(W);
-    if (std::exchange(Last, &Barrier) != &Barrier) {
-      if (I.Is.Relaxed)
-        Barrier.Gathered.join(W.Released);
+static void runArrive(Warp &w, const Instruction &i, Mask active) {
+  uint64_t states[warpSize] = {};
+  const MBarrier *last = nullptr;
+  for (unsigned l : SetBits(active)) {
+    MBarrier &barrier = locateBarrier(w, i, 0, l, i.is.in);
+    auto count = w.getClean<uint32_t>(i.use(1), l, "the count");
+    states[l] = barrier.getParity();
+    if (barrier.place.in != &w.parent)
+      barrier.noteVisit(w);
+    if (std::exchange(last, &barrier) != &barrier) {
+      if (i.is.relaxed)
+        barrier.gathered.join(w.released);
       else
-        W.release(Active, Barrier.Gathered);
+        w.release(active, barrier.gathered);
     }
-    if (I.Is.Op & ExpectsBytes)
-      Barrier.expectBytes(W, L, std::exchange(Count, 1));
-    Barrier.arrive(W, L, Count, I.Is.Op & Drops);
+    if (i.is.op & ExpectsBytes)
+      barrier.expectBytes(w, l, std::exchange(count, 1));
+    barrier.arrive(w, l, count, i.is.op & Drops);
   }
-  W.put(I.def(0), States, Active);
-  W.setPoison(I.def(0), Active);
-  W.setPoison(I.def(0) + 1, Active);
-  W.Home.noteVariant(W);
+  w.put(i.def(0), states, active);
+  w.setPoison(i.def(0), active);
+  w.setPoison(i.def(0) + 1, active);
+  w.home.noteVariant(w);
 }
 
 /// A wait blocks for as long as anything else can happen, then returns false.
-static void runWait(Warp &W, const Instruction &I, Mask Active) {
-  Addresses At = getAddresses(W, I, 0, Active);
-  W.requireClean<uint32_t>(I.use(1), Active, "the phase");
-  Mask Over = 0;
-  std::optional<std::pair<Address, uint32_t>> Last;
-  bool Complete = false;
-  for (unsigned L : SetBits(Active)) {
-    std::pair Now(At[L], W.get<uint32_t>(I.use(1), L));
-    if (std::exchange(Last, Now) != Now) {
-      SharedPlace Place = locateShared(W, L, At[L], I.Is.In, 8, 8);
-      if (Place.In != &W.Parent)
-        W.fail(FaultKind::BarrierMisuse,
-               "only a block's own mbarriers can be waited on", L);
-      MBarrier &Barrier = MBarrier::find(W, L, Place);
-      Complete = Barrier.test(Now.second & 1);
-      if (!Complete)
-        W.Awaited = Place.At;
-      else if (!I.Is.Relaxed)
-        W.Seen.join(Barrier.Completed);
+static void runWait(Warp &w, const Instruction &i, Mask active) {
+  Addresses at = getAddresses(w, i, 0, active);
+  w.requireClean<uint32_t>(i.use(1), active, "the phase");
+  Mask over = 0;
+  std::optional<std::pair<Address, uint32_t>> last;
+  bool complete = false;
+  for (unsigned l : SetBits(active)) {
+    std::pair now(at[l], w.get<uint32_t>(i.use(1), l));
+    if (std::exchange(last, now) != now) {
+      SharedPlace place = locateShared(w, l, at[l], i.is.in, 8, 8);
+      if (place.in != &w.parent)
+        w.fail(FaultKind::BarrierMisuse,
+               "only a block's own mbarriers can be waited on", l);
+      MBarrier &barrier = MBarrier::find(w, l, place);
+      complete = barrier.test(now.second & 1);
+      if (!complete)
+        w.awaited = place.at;
+      else if (!i.is.relaxed)
+        w.seen.join(barrier.completed);
     }
-    Over |= Mask(Complete) << L;
+    over |= Mask(complete) << l;
   }
-  if (!std::exchange(W.TimedOut, false) && Over != Active)
-    return W.awaitPhase();
-  W.putPredicate(I.def(0), Over, Active);
-  W.setPoison(I.def(0), Active);
-  W.Home.noteVariant(W);
+  if (!std::exchange(w.timedOut, false) && over != active)
+    return w.awaitPhase();
+  w.putPredicate(i.def(0), over, active);
+  w.setPoison(i.def(0), active);
+  w.home.noteVariant(w);
 }
 
-static void takeBarrierAddress(Decoder &D) {
-  if (D.address(D.next()) == Space::Shared && D.Is.In == Space::Generic)
-    D.Is.In = Space::Shared;
+static void takeBarrierAddress(Decoder &d) {
+  if (d.address(d.next()) == Space::Shared && d.is.in == Space::Generic)
+    d.is.in = Space::Shared;
 }
 
-static void decodeArrive(Decoder &D, bool Drop) {
-  bool Expects = D.take("expect_tx");
-  D.take("noComplete");
-  D.Is.Op = (Expects ? ExpectsBytes : 0) | (Drop ? Drops : 0);
-  D.def(D.next(), Type::B64);
-  takeBarrierAddress(D);
-  D.requireCapability(Expects ? 90 : 80);
-  D.use(Expects || D.hasNext() ? D.next() : Decoder::makeInteger(1), Type::U32);
-  D.emit(runArrive, concat("mbarrier.arrive", Drop ? "_drop" : "",
-                           Expects ? ".expect_tx" : "",
-                           D.Is.In == Space::SharedCluster ? " remote" : ""));
+static void decodeArrive(Decoder &d, bool drop) {
+  bool expects = d.take("expect_tx");
+  d.take("noComplete");
+  d.is.op = (expects ? ExpectsBytes : 0) | (drop ? Drops : 0);
+  d.def(d.next(), Type::B64);
+  takeBarrierAddress(d);
+  d.requireCapability(expects ? 90 : 80);
+  d.use(expects || d.hasNext() ? d.next() : Decoder::makeInteger(1), Type::U32);
+  d.emit(runArrive, concat("mbarrier.arrive", drop ? "_drop" : "",
+                           expects ? ".expect_tx" : "",
+                           d.is.in == Space::SharedCluster ? " remote" : ""));
 }
 
-static void decodeWait(Decoder &D, bool Try) {
-  D.requireCapability(Try ? 90 : 80);
-  bool Parity = D.take("parity");
-  D.def(D.next(), Type::Pred);
-  takeBarrierAddress(D);
+static void decodeWait(Decoder &d, bool isTry) {
+  d.requireCapability(isTry ? 90 : 80);
+  bool parity = d.take("parity");
+  d.def(d.next(), Type::Pred);
+  takeBarrierAddress(d);
   // The state that an arrival returns is the parity of its phase.
-  D.use(D.next(), Parity ? Type::B32 : Type::B64);
-  if (Try && D.hasNext())
-    D.next();
-  D.emit(runWait, concat("mbarrier.", Try ? "try_wait" : "test_wait",
-                         Parity ? ".parity" : ""));
+  d.use(d.next(), parity ? Type::B32 : Type::B64);
+  if (isTry && d.hasNext())
+    d.next();
+  d.emit(runWait, concat("mbarrier.", isTry ? "try_wait" : "test_wait",
+                         parity ? ".parity" : ""));
 }
 
-static void decodeMBarrier(Decoder &D) {
-  D.require("b64");
-  D.Is.In = D.takeSpace();
-  if (D.Is.In != Space::Generic &&
-      getWindow(D.Is.In) != getWindow(Space::Shared))
-    D.invalid("an mbarrier must be in shared memory");
-  D.Is.Relaxed = D.takeOneOf({"relaxed", "release", "acquire"}) == 0;
-  D.takeOneOf({"cta", "cluster"});
-  if (auto Drop = D.takeOneOf({"arrive", "arrive_drop"}))
-    return decodeArrive(D, *Drop);
-  if (auto Try = D.takeOneOf({"test_wait", "try_wait"}))
-    return decodeWait(D, *Try);
-  unsigned Which =
-      D.requireOneOf({"inval", "init", "expect_tx", "complete_tx"});
-  takeBarrierAddress(D);
-  if (Which == 0)
-    return D.emit(runInvalidate, "mbarrier.inval");
-  D.use(D.next(), Type::U32);
-  if (Which == 1)
-    return D.emit(runInit, "mbarrier.init");
-  D.requireCapability(90);
-  D.Is.Op = Which == 3;
-  D.emit(runTransaction,
-         D.Is.Op ? "mbarrier.complete_tx" : "mbarrier.expect_tx");
+static void decodeMBarrier(Decoder &d) {
+  d.require("b64");
+  d.is.in = d.takeSpace();
+  if (d.is.in != Space::Generic &&
+      getWindow(d.is.in) != getWindow(Space::Shared))
+    d.invalid("an mbarrier must be in shared memory");
+  d.is.relaxed = d.takeOneOf({"relaxed", "release", "acquire"}) == 0;
+  d.takeOneOf({"cta", "cluster"});
+  if (auto drop = d.takeOneOf({"arrive", "arrive_drop"}))
+    return decodeArrive(d, *drop);
+  if (auto isTry = d.takeOneOf({"test_wait", "try_wait"}))
+    return decodeWait(d, *isTry);
+  unsigned which =
+      d.requireOneOf({"inval", "init", "expect_tx", "complete_tx"});
+  takeBarrierAddress(d);
+  if (which == 0)
+    return d.emit(runInvalidate, "mbarrier.inval");
+  d.use(d.next(), Type::U32);
+  if (which == 1)
+    return d.emit(runInit, "mbarrier.init");
+  d.requireCapability(90);
+  d.is.op = which == 3;
+  d.emit(runTransaction,
+         d.is.op ? "mbarrier.complete_tx" : "mbarrier.expect_tx");
 }
 
 /// Arrives at once, with a clock that holds the copies. Nothing can tell that
 /// from arriving when they are done.
-static void runCopyArrival(Warp &W, const Instruction &I, Mask Active) {
-  for (unsigned L : SetBits(Active)) {
-    MBarrier &Barrier = locateBarrier(W, I, 0, L, I.Is.In);
-    if (W.Copies.Id != NoAgent)
-      Barrier.Gathered.see(W.Copies.Id, W.Copies.getIssued());
-    if (I.Is.Op)
-      Barrier.arrive(W, L, 1);
+static void runCopyArrival(Warp &w, const Instruction &i, Mask active) {
+  for (unsigned l : SetBits(active)) {
+    MBarrier &barrier = locateBarrier(w, i, 0, l, i.is.in);
+    if (w.copies.id != noAgent)
+      barrier.gathered.see(w.copies.id, w.copies.getIssued());
+    if (i.is.op)
+      barrier.arrive(w, l, 1);
   }
-  W.Home.noteVariant(W);
+  w.home.noteVariant(w);
 }
 
-void decodeCopyArrival(Decoder &D) {
-  D.require("arrive");
-  D.require("b64");
-  D.Is.Op = D.take("noinc");
-  D.Is.In = D.takeSpace();
-  takeBarrierAddress(D);
-  D.emit(runCopyArrival, "cp.async.mbarrier.arrive");
+void decodeCopyArrival(Decoder &d) {
+  d.require("arrive");
+  d.require("b64");
+  d.is.op = d.take("noinc");
+  d.is.in = d.takeSpace();
+  takeBarrierAddress(d);
+  d.emit(runCopyArrival, "cp.async.mbarrier.arrive");
 }
 
 //===----------------------------------------------------------------------===//
 // Fences
 //===----------------------------------------------------------------------===//
 
-static void runProxyFence(Warp &W, const Instruction &, Mask Active) {
-  Clock Before;
-  W.release(Active, Before);
-  W.Seen.fence(Before);
-  W.Home.noteVariant(W);
+static void runProxyFence(Warp &w, const Instruction &, Mask active) {
+  Clock before;
+  w.release(active, before);
+  w.seen.fence(before);
+  w.home.noteVariant(w);
 }
 
-static void runInitFence(Warp &W, const Instruction &, Mask) {
-  if (W.Initializer != NoAgent)
-    W.Released.see(W.Initializer, W.Seen.getSeen(W.Initializer));
-  W.Home.noteVariant(W);
+static void runInitFence(Warp &w, const Instruction &, Mask) {
+  if (w.initializer != noAgent)
+    w.released.see(w.initializer, w.seen.getSeen(w.initializer));
+  w.home.noteVariant(w);
 }
 
-static void runFence(Warp &W, const Instruction &, Mask Active) {
-  W.release(Active, W.Released);
-  W.Home.noteVariant(W);
+static void runFence(Warp &w, const Instruction &, Mask active) {
+  w.release(active, w.released);
+  w.home.noteVariant(w);
 }
 
-static void decodeFence(Decoder &D) {
-  if (D.take("mbarrier_init")) {
-    D.requireCapability(90);
-    D.require("release");
-    D.require("cluster");
-    return D.emit(runInitFence, "fence.mbarrier_init");
+static void decodeFence(Decoder &d) {
+  if (d.take("mbarrier_init")) {
+    d.requireCapability(90);
+    d.require("release");
+    d.require("cluster");
+    return d.emit(runInitFence, "fence.mbarrier_init");
   }
-  if (D.take("proxy")) {
-    D.require("async");
-    D.requireCapability(90);
+  if (d.take("proxy")) {
+    d.require("async");
+    d.requireCapability(90);
     // Only shared memory's proxies are checked.
-    if (D.takeSpace() != Space::Global)
-      D.emit(runProxyFence, "fence.proxy.async");
+    if (d.takeSpace() != Space::Global)
+      d.emit(runProxyFence, "fence.proxy.async");
     return;
   }
-  D.takeOneOf({"sc", "acq_rel"});
-  D.requireOneOf({"cta", "cluster", "gpu", "gl", "sys"});
-  D.emit(runFence, "fence");
+  d.takeOneOf({"sc", "acq_rel"});
+  d.requireOneOf({"cta", "cluster", "gpu", "gl", "sys"});
+  d.emit(runFence, "fence");
 }
 
 Mnemonics getBarrierMnemonics() {
-  static constexpr Mnemonic Table[] = {{"bar", decodeBarrier},
+  static constexpr Mnemonic table[] = {{"bar", decodeBarrier},
                                        {"barrier", decodeBarrier},
                                        {"mbarrier", decodeMBarrier},
                                        {"fence", decodeFence},
                                        {"membar", decodeFence}};
-  return Table;
+  return table;
 }
 
 } // namespace ncd::sim

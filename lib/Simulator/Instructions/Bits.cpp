@@ -9,131 +9,131 @@ namespace ncd::sim {
 //===----------------------------------------------------------------------===//
 
 template <typename T>
-static void runMove(Warp &W, const Instruction &I, Mask Active) {
-  Slot To = I.def(0), From = I.use(0);
-  T Values[WarpSize];
-  for (unsigned L = 0; L < WarpSize; ++L)
-    Values[L] = W.get<T>(From, L);
-  W.put(To, Values, Active);
-  for (unsigned Half = 0; Half < (sizeof(T) == 8 ? 2 : 1); ++Half) {
-    Poison Source = W.Poisons[From + Half];
-    for (unsigned Byte = 0; Byte < 4; ++Byte) {
-      Mask &Bad = W.Poisons[To + Half].Byte[Byte];
-      Bad = (Bad & ~Active) | (Source.Byte[Byte] & Active);
+static void runMove(Warp &w, const Instruction &i, Mask active) {
+  Slot to = i.def(0), from = i.use(0);
+  T values[warpSize];
+  for (unsigned l = 0; l < warpSize; ++l)
+    values[l] = w.get<T>(from, l);
+  w.put(to, values, active);
+  for (unsigned half = 0; half < (sizeof(T) == 8 ? 2 : 1); ++half) {
+    Poison source = w.poisons[from + half];
+    for (unsigned byte = 0; byte < 4; ++byte) {
+      Mask &bad = w.poisons[to + half].byte[byte];
+      bad = (bad & ~active) | (source.byte[byte] & active);
     }
-    if (Source.any())
-      W.Origins[To + Half] = W.Origins[From + Half];
+    if (source.any())
+      w.origins[to + half] = w.origins[from + half];
   }
 }
 
-void emitMove(Decoder &D, Type Ty, const Operand &Result, const Operand &From) {
-  D.def(Result, Ty);
-  D.use(From, Ty);
-  D.Inst.Flags |= Instruction::Copy;
-  D.emit(Ty == Type::Pred    ? runMove<bool>
-         : getBits(Ty) == 64 ? runMove<uint64_t>
+void emitMove(Decoder &d, Type ty, const Operand &result, const Operand &from) {
+  d.def(result, ty);
+  d.use(from, ty);
+  d.inst.flags |= Instruction::Copy;
+  d.emit(ty == Type::Pred    ? runMove<bool>
+         : getBits(ty) == 64 ? runMove<uint64_t>
                              : runMove<uint32_t>);
 }
 
-/// Calls `Body.operator()<Whole, Piece>()` for a vector of `Count` pieces.
+/// Calls `body.operator()<Whole, Piece>()` for a vector of `count` pieces.
 template <typename Fn>
-static void forPieces(Decoder &D, Type Ty, size_t Count, Fn Body) {
-  forUnsigned(D, Ty, [&]<typename T>() {
-    size_t Bytes = Count == 2 || Count == 4 ? sizeof(T) / Count : 0;
+static void forPieces(Decoder &d, Type ty, size_t count, Fn body) {
+  forUnsigned(d, ty, [&]<typename T>() {
+    size_t bytes = count == 2 || count == 4 ? sizeof(T) / count : 0;
     if constexpr (sizeof(T) == 8) {
-      if (Bytes == 4)
-        return Body.template operator()<T, uint32_t>();
+      if (bytes == 4)
+        return body.template operator()<T, uint32_t>();
     }
     if constexpr (sizeof(T) >= 4) {
-      if (Bytes == 2)
-        return Body.template operator()<T, uint16_t>();
+      if (bytes == 2)
+        return body.template operator()<T, uint16_t>();
     }
     if constexpr (sizeof(T) <= 4) {
-      if (Bytes == 1)
-        return Body.template operator()<T, uint8_t>();
+      if (bytes == 1)
+        return body.template operator()<T, uint8_t>();
     }
-    D.invalid(concat("a .", getName(Ty), " has no ", Count, " parts"));
+    d.invalid(concat("a .", getName(ty), " has no ", count, " parts"));
   });
 }
 
-void emitPack(Decoder &D, Type Ty, const Operand &Result,
-              const std::vector<Operand> &Parts) {
-  forPieces(D, Ty, Parts.size(), [&]<typename T, typename P>() {
-    constexpr unsigned Bits = 8 * sizeof(P);
+void emitPack(Decoder &d, Type ty, const Operand &result,
+              const std::vector<Operand> &parts) {
+  forPieces(d, ty, parts.size(), [&]<typename T, typename P>() {
+    constexpr unsigned bits = 8 * sizeof(P);
     if constexpr (sizeof(T) == 2 * sizeof(P))
-      shuffleBits(D, [](P A, P B) { return T(A | T(B) << Bits); },
-                  {Result, Parts[0], Parts[1]});
+      shuffleBits(d, [](P a, P b) { return T(a | T(b) << bits); },
+                  {result, parts[0], parts[1]});
     else
-      shuffleBits(D,
-                  [](P A, P B, P C, P E) {
-                    return T(A | T(B) << Bits | T(C) << 2 * Bits |
-                             T(E) << 3 * Bits);
+      shuffleBits(d,
+                  [](P a, P b, P c, P e) {
+                    return T(a | T(b) << bits | T(c) << 2 * bits |
+                             T(e) << 3 * bits);
                   },
-                  {Result, Parts[0], Parts[1], Parts[2], Parts[3]});
+                  {result, parts[0], parts[1], parts[2], parts[3]});
   });
 }
 
-static void emitUnpack(Decoder &D, Type Ty, const std::vector<Operand> &Parts,
-                       const Operand &From) {
-  forPieces(D, Ty, Parts.size(), [&]<typename T, typename P>() {
-    for (size_t N = 0; N < Parts.size(); ++N) {
-      D.Is.Op = N * 8 * sizeof(P);
-      shuffleBits(D, [](const Mode &Is, T Whole) { return P(Whole >> Is.Op); },
-                  {Parts[N], From});
+static void emitUnpack(Decoder &d, Type ty, const std::vector<Operand> &parts,
+                       const Operand &from) {
+  forPieces(d, ty, parts.size(), [&]<typename T, typename P>() {
+    for (size_t n = 0; n < parts.size(); ++n) {
+      d.is.op = n * 8 * sizeof(P);
+      shuffleBits(d, [](const Mode &is, T whole) { return P(whole >> is.op); },
+                  {parts[n], from});
     }
   });
 }
 
-std::vector<Operand> takeHalves(Decoder &D, const std::vector<Operand> &Pairs,
-                                unsigned Half) {
-  std::vector<Operand> Halves;
-  D.Is.Count = 16 * Half;
-  for (const Operand &Pair : Pairs)
-    shuffleBits(D,
-                [](const Mode &Is, uint32_t Both) {
-                  return uint16_t(Both >> Is.Count);
+std::vector<Operand> takeHalves(Decoder &d, const std::vector<Operand> &pairs,
+                                unsigned half) {
+  std::vector<Operand> halves;
+  d.is.count = 16 * half;
+  for (const Operand &pair : pairs)
+    shuffleBits(d,
+                [](const Mode &is, uint32_t both) {
+                  return uint16_t(both >> is.count);
                 },
-                {Halves.emplace_back(D.makeTemporary(16)), Pair});
-  return Halves;
+                {halves.emplace_back(d.makeTemporary(16)), pair});
+  return halves;
 }
 
-static void decodeMov(Decoder &D) {
-  Type Ty = D.takeType();
-  const Operand &Result = D.next(), &From = D.next();
-  if (Result.Is == Operand::Vector && Result.Items.size() > 1)
-    emitUnpack(D, Ty, Result.Items, From);
-  else if (From.Is == Operand::Vector && From.Items.size() > 1)
-    emitPack(D, Ty, Result, From.Items);
+static void decodeMov(Decoder &d) {
+  Type ty = d.takeType();
+  const Operand &result = d.next(), &from = d.next();
+  if (result.is == Operand::Vector && result.items.size() > 1)
+    emitUnpack(d, ty, result.items, from);
+  else if (from.is == Operand::Vector && from.items.size() > 1)
+    emitPack(d, ty, result, from.items);
   else
-    emitMove(D, Ty, D.getItems(Result, 1)[0], D.getItems(From, 1)[0]);
+    emitMove(d, ty, d.getItems(result, 1)[0], d.getItems(from, 1)[0]);
 }
 
-/// `Table` has four bits for each byte of the result: three choose a byte of A
+/// `table` has four bits for each byte of the result: three choose a byte of A
 /// and B, and the fourth asks for its sign instead.
-static uint32_t permute(uint32_t A, uint32_t B, uint32_t Table) {
-  uint32_t Result = 0;
-  for (unsigned N = 0; N < 4; ++N, Table >>= 4) {
-    uint32_t Byte = (Table & 4 ? B : A) >> 8 * (Table & 3) & 0xff;
-    Result |= (Table & 8 ? (Byte >> 7) * 0xff : Byte) << 8 * N;
+static uint32_t permute(uint32_t a, uint32_t b, uint32_t table) {
+  uint32_t result = 0;
+  for (unsigned n = 0; n < 4; ++n, table >>= 4) {
+    uint32_t byte = (table & 4 ? b : a) >> 8 * (table & 3) & 0xff;
+    result |= (table & 8 ? (byte >> 7) * 0xff : byte) << 8 * n;
   }
-  return Result;
+  return result;
 }
 
-static void decodePrmt(Decoder &D) {
-  D.require("b32");
-  std::optional<unsigned> Named =
-      D.takeOneOf({"f4e", "b4e", "rc8", "ecl", "ecr", "rc16"});
-  if (!Named)
-    return shuffleBits(D, [](uint32_t A, uint32_t B, uint32_t Table) {
-      return permute(A, B, Table);
+static void decodePrmt(Decoder &d) {
+  d.require("b32");
+  std::optional<unsigned> named =
+      d.takeOneOf({"f4e", "b4e", "rc8", "ecl", "ecr", "rc16"});
+  if (!named)
+    return shuffleBits(d, [](uint32_t a, uint32_t b, uint32_t table) {
+      return permute(a, b, table);
     });
-  D.Is.Op = *Named;
-  shuffleBits(D, [](const Mode &Is, uint32_t A, uint32_t B, uint32_t Choice) {
-    static constexpr uint16_t Tables[][4] = {
+  d.is.op = *named;
+  shuffleBits(d, [](const Mode &is, uint32_t a, uint32_t b, uint32_t choice) {
+    static constexpr uint16_t tables[][4] = {
         {0x3210, 0x4321, 0x5432, 0x6543}, {0x5670, 0x6701, 0x7012, 0x0123},
         {0x0000, 0x1111, 0x2222, 0x3333}, {0x3210, 0x3211, 0x3222, 0x3333},
         {0x0000, 0x1110, 0x2210, 0x3210}, {0x1010, 0x3232, 0x1010, 0x3232}};
-    return permute(A, B, Tables[Is.Op][Choice & 3]);
+    return permute(a, b, tables[is.op][choice & 3]);
   });
 }
 
@@ -141,51 +141,51 @@ static void decodePrmt(Decoder &D) {
 // Logic
 //===----------------------------------------------------------------------===//
 
-void emitNot(Decoder &D, const Operand &Result, const Operand &Predicate) {
-  compute(D, [](bool A) { return !A; }, {Result, Predicate});
+void emitNot(Decoder &d, const Operand &result, const Operand &predicate) {
+  compute(d, [](bool a) { return !a; }, {result, predicate});
 }
 
-static void decodeLogic(Decoder &D) {
-  auto Emit = [&]<typename T>() {
-    if (D.is("and"))
-      shuffleBits(D, [](T A, T B) { return T(A & B); });
-    else if (D.is("or"))
-      shuffleBits(D, [](T A, T B) { return T(A | B); });
+static void decodeLogic(Decoder &d) {
+  auto emit = [&]<typename T>() {
+    if (d.isNamed("and"))
+      shuffleBits(d, [](T a, T b) { return T(a & b); });
+    else if (d.isNamed("or"))
+      shuffleBits(d, [](T a, T b) { return T(a | b); });
     else
-      shuffleBits(D, [](T A, T B) { return T(A ^ B); });
+      shuffleBits(d, [](T a, T b) { return T(a ^ b); });
   };
-  if (Type Ty = D.takeType(); Ty == Type::Pred)
-    Emit.operator()<bool>();
+  if (Type ty = d.takeType(); ty == Type::Pred)
+    emit.operator()<bool>();
   else
-    forUnsigned(D, Ty, Emit);
+    forUnsigned(d, ty, emit);
 }
 
-static void decodeNot(Decoder &D) {
-  Type Ty = D.takeType();
-  if (Ty == Type::Pred) {
-    const Operand &Result = D.next();
-    return emitNot(D, Result, D.next());
+static void decodeNot(Decoder &d) {
+  Type ty = d.takeType();
+  if (ty == Type::Pred) {
+    const Operand &result = d.next();
+    return emitNot(d, result, d.next());
   }
-  D.Is.Op = D.is("cnot");
-  forUnsigned(D, Ty, [&]<typename T>() {
-    shuffleBits(D, [](const Mode &Is, T A) { return T(Is.Op ? !A : ~A); });
+  d.is.op = d.isNamed("cnot");
+  forUnsigned(d, ty, [&]<typename T>() {
+    shuffleBits(d, [](const Mode &is, T a) { return T(is.op ? !a : ~a); });
   });
 }
 
-static void decodeLop3(Decoder &D) {
-  D.require("b32");
-  const Operand &Result = D.next(), &X = D.next(), &Y = D.next(), &Z = D.next();
-  D.Is.Op = D.getImmediate(D.next());
-  shuffleBits(D,
-              [](const Mode &Is, uint32_t A, uint32_t B, uint32_t C) {
-                uint32_t Bits = 0;
-                for (unsigned Row = 0; Row < 8; ++Row)
-                  if (Is.Op >> Row & 1)
-                    Bits |= (Row & 4 ? A : ~A) & (Row & 2 ? B : ~B) &
-                            (Row & 1 ? C : ~C);
-                return Bits;
+static void decodeLop3(Decoder &d) {
+  d.require("b32");
+  const Operand &result = d.next(), &x = d.next(), &y = d.next(), &z = d.next();
+  d.is.op = d.getImmediate(d.next());
+  shuffleBits(d,
+              [](const Mode &is, uint32_t a, uint32_t b, uint32_t c) {
+                uint32_t bits = 0;
+                for (unsigned row = 0; row < 8; ++row)
+                  if (is.op >> row & 1)
+                    bits |= (row & 4 ? a : ~a) & (row & 2 ? b : ~b) &
+                            (row & 1 ? c : ~c);
+                return bits;
               },
-              {Result, X, Y, Z});
+              {result, x, y, z});
 }
 
 //===----------------------------------------------------------------------===//
@@ -193,116 +193,116 @@ static void decodeLop3(Decoder &D) {
 //===----------------------------------------------------------------------===//
 
 template <typename T>
-constexpr uint32_t Width = 8 * sizeof(T);
+constexpr uint32_t width = 8 * sizeof(T);
 
-static void decodeShl(Decoder &D) {
-  forUnsigned(D, D.takeType(), [&]<typename T>() {
+static void decodeShl(Decoder &d) {
+  forUnsigned(d, d.takeType(), [&]<typename T>() {
     shuffleBits(
-        D, [](T A, uint32_t By) { return T(By < Width<T> ? A << By : 0); });
+        d, [](T a, uint32_t by) { return T(by < width<T> ? a << by : 0); });
   });
 }
 
-static void decodeShr(Decoder &D) {
-  forInteger(D, D.takeType(), [&]<typename T>() {
-    shuffleBits(D, [](T A, uint32_t By) {
-      T Shifted = A >> std::min(By, Width<T> - 1);
-      return T(By < Width<T> || std::is_signed_v<T> ? Shifted : 0);
+static void decodeShr(Decoder &d) {
+  forInteger(d, d.takeType(), [&]<typename T>() {
+    shuffleBits(d, [](T a, uint32_t by) {
+      T shifted = a >> std::min(by, width<T> - 1);
+      return T(by < width<T> || std::is_signed_v<T> ? shifted : 0);
     });
   });
 }
 
-static void decodeShf(Decoder &D) {
-  D.Is.Op = D.requireOneOf({"r", "l"});
-  D.Is.Saturate = D.requireOneOf({"wrap", "clamp"});
-  D.require("b32");
-  shuffleBits(D, [](const Mode &Is, uint32_t Low, uint32_t High, uint32_t By) {
-    uint64_t Both = uint64_t(High) << 32 | Low;
-    By = Is.Saturate ? std::min(By, 32u) : By % 32;
-    return uint32_t(Both >> (Is.Op ? 32 - By : By));
+static void decodeShf(Decoder &d) {
+  d.is.op = d.requireOneOf({"r", "l"});
+  d.is.saturate = d.requireOneOf({"wrap", "clamp"});
+  d.require("b32");
+  shuffleBits(d, [](const Mode &is, uint32_t low, uint32_t high, uint32_t by) {
+    uint64_t both = uint64_t(high) << 32 | low;
+    by = is.saturate ? std::min(by, 32u) : by % 32;
+    return uint32_t(both >> (is.op ? 32 - by : by));
   });
 }
 
-static void decodeBfe(Decoder &D) {
-  forInteger(D, D.takeType(), [&]<typename T>() {
-    shuffleBits(D, [](T A, uint32_t Position, uint32_t Length) {
+static void decodeBfe(Decoder &d) {
+  forInteger(d, d.takeType(), [&]<typename T>() {
+    shuffleBits(d, [](T a, uint32_t position, uint32_t length) {
       using U = std::make_unsigned_t<T>;
-      Position = std::min(Position & 0xff, Width<T>);
-      uint32_t End = std::min(Position + (Length & 0xff), Width<T>);
-      if (!(Length & 0xff) || (!std::is_signed_v<T> && Position == Width<T>))
+      position = std::min(position & 0xff, width<T>);
+      uint32_t end = std::min(position + (length & 0xff), width<T>);
+      if (!(length & 0xff) || (!std::is_signed_v<T> && position == width<T>))
         return T(0);
-      T Top = T(U(A) << (Width<T> - End));
-      return T(Top >> std::min(Width<T> - End + Position, Width<T> - 1));
+      T top = T(U(a) << (width<T> - end));
+      return T(top >> std::min(width<T> - end + position, width<T> - 1));
     });
   });
 }
 
-static void decodeBfi(Decoder &D) {
-  forUnsigned(D, D.takeType(), [&]<typename T>() {
-    shuffleBits(D, [](T Field, T Into, uint32_t Position, uint32_t Length) {
-      Position &= 0xff;
-      if (Position >= Width<T>)
-        return Into;
-      T Covered = T(lowBits(Length & 0xff) << Position);
-      return T((Into & ~Covered) | (Field << Position & Covered));
+static void decodeBfi(Decoder &d) {
+  forUnsigned(d, d.takeType(), [&]<typename T>() {
+    shuffleBits(d, [](T field, T into, uint32_t position, uint32_t length) {
+      position &= 0xff;
+      if (position >= width<T>)
+        return into;
+      T covered = T(lowBits(length & 0xff) << position);
+      return T((into & ~covered) | (field << position & covered));
     });
   });
 }
 
-static void decodeCount(Decoder &D) {
-  D.Is.Op = D.is("popc");
-  forUnsigned(D, D.takeType(), [&]<typename T>() {
-    compute(D, [](const Mode &Is, T A) {
-      return uint32_t(Is.Op ? std::popcount(A) : std::countl_zero(A));
+static void decodeCount(Decoder &d) {
+  d.is.op = d.isNamed("popc");
+  forUnsigned(d, d.takeType(), [&]<typename T>() {
+    compute(d, [](const Mode &is, T a) {
+      return uint32_t(is.op ? std::popcount(a) : std::countl_zero(a));
     });
   });
 }
 
-static void decodeBfind(Decoder &D) {
-  D.Is.Op = D.take("shiftamt");
-  D.Is.Ty = D.takeType();
-  forUnsigned(D, D.Is.Ty, [&]<typename T>() {
-    compute(D, [](const Mode &Is, T A) {
-      if (isSigned(Is.Ty) && A >> (Width<T> - 1))
-        A = ~A;
-      uint32_t Zeros = std::countl_zero(A);
-      return !A ? ~0u : Is.Op ? Zeros : Width<T> - 1 - Zeros;
+static void decodeBfind(Decoder &d) {
+  d.is.op = d.take("shiftamt");
+  d.is.ty = d.takeType();
+  forUnsigned(d, d.is.ty, [&]<typename T>() {
+    compute(d, [](const Mode &is, T a) {
+      if (isSigned(is.ty) && a >> (width<T> - 1))
+        a = ~a;
+      uint32_t zeros = std::countl_zero(a);
+      return !a ? ~0u : is.op ? zeros : width<T> - 1 - zeros;
     });
   });
 }
 
-static void decodeBrev(Decoder &D) {
-  forUnsigned(D, D.takeType(), [&]<typename T>() {
-    shuffleBits(D, [](T A) {
-      T Reversed = 0;
-      for (unsigned Bit : SetBits(A))
-        Reversed |= T(1) << (Width<T> - 1 - Bit);
-      return Reversed;
+static void decodeBrev(Decoder &d) {
+  forUnsigned(d, d.takeType(), [&]<typename T>() {
+    shuffleBits(d, [](T a) {
+      T reversed = 0;
+      for (unsigned bit : SetBits(a))
+        reversed |= T(1) << (width<T> - 1 - bit);
+      return reversed;
     });
   });
 }
 
-static void decodeSzext(Decoder &D) {
-  D.Is.Saturate = D.requireOneOf({"wrap", "clamp"});
-  D.Is.Op = D.requireOneOf({"u32", "s32"});
-  shuffleBits(D, [](const Mode &Is, uint32_t A, uint32_t Bits) {
-    Bits = Is.Saturate ? std::min(Bits, 32u) : Bits % 32;
-    return uint32_t(Is.Op && Bits ? signExtend(A, Bits) : A & lowBits(Bits));
+static void decodeSzext(Decoder &d) {
+  d.is.saturate = d.requireOneOf({"wrap", "clamp"});
+  d.is.op = d.requireOneOf({"u32", "s32"});
+  shuffleBits(d, [](const Mode &is, uint32_t a, uint32_t bits) {
+    bits = is.saturate ? std::min(bits, 32u) : bits % 32;
+    return uint32_t(is.op && bits ? signExtend(a, bits) : a & lowBits(bits));
   });
 }
 
-static void decodeBmsk(Decoder &D) {
-  D.Is.Saturate = D.requireOneOf({"wrap", "clamp"});
-  D.require("b32");
-  compute(D, [](const Mode &Is, uint32_t Position, uint32_t Length) {
-    auto Limit = [&](uint32_t N) {
-      return Is.Saturate ? std::min(N, 32u) : N % 32;
+static void decodeBmsk(Decoder &d) {
+  d.is.saturate = d.requireOneOf({"wrap", "clamp"});
+  d.require("b32");
+  compute(d, [](const Mode &is, uint32_t position, uint32_t length) {
+    auto limit = [&](uint32_t n) {
+      return is.saturate ? std::min(n, 32u) : n % 32;
     };
-    return uint32_t(lowBits(Limit(Length)) << Limit(Position));
+    return uint32_t(lowBits(limit(length)) << limit(position));
   });
 }
 
 Mnemonics getBitMnemonics() {
-  static constexpr Mnemonic Table[] = {
+  static constexpr Mnemonic table[] = {
       {"mov", decodeMov},     {"prmt", decodePrmt},  {"and", decodeLogic},
       {"or", decodeLogic},    {"xor", decodeLogic},  {"not", decodeNot},
       {"cnot", decodeNot},    {"lop3", decodeLop3},  {"shl", decodeShl},
@@ -311,7 +311,7 @@ Mnemonics getBitMnemonics() {
       {"bfind", decodeBfind}, {"brev", decodeBrev},  {"szext", decodeSzext},
       {"bmsk", decodeBmsk},
   };
-  return Table;
+  return table;
 }
 
 } // namespace ncd::sim

@@ -1,7 +1,7 @@
 //===- BulkCopy.h - What plain and tensor bulk copies share -----*- C++ -*-===//
 //
 // A bulk instruction's addresses are its destination, its source and, for a
-// load, its mbarrier. `Mode::In` is the destination's space.
+// load, its mbarrier. `Mode::in` is the destination's space.
 //
 //===----------------------------------------------------------------------===//
 
@@ -14,56 +14,56 @@ namespace ncd::sim {
 
 /// Mode 1, 2 or 3 permutes 16-byte chunks within 32, 64 or 128 bytes, by as
 /// many bits of the address from bit 7 up.
-inline uint32_t swizzle(uint32_t At, unsigned Mode) {
-  return At ^ (At >> 7 & lowBits(Mode)) << 4;
+inline uint32_t swizzle(uint32_t at, unsigned mode) {
+  return at ^ (at >> 7 & lowBits(mode)) << 4;
 }
 
 /// One thread's copy between global and shared memory.
 class BulkCopy {
 public:
-  static constexpr uint8_t Multicast = 1;
+  static constexpr uint8_t multicast = 1;
 
   struct Row {
-    Address Global = 0;
+    Address global = 0;
     /// From the start of the shared range, before swizzling.
-    uint32_t Offset = 0, Bytes = 0;
-    /// The part that is in bounds. `Begin` is a multiple of 16.
-    uint32_t Begin = 0, End = 0;
-    unsigned Swizzle = 0;
-    std::array<uint8_t, 16> Fill{};
+    uint32_t offset = 0, bytes = 0;
+    /// The part that is in bounds. `begin` is a multiple of 16.
+    uint32_t begin = 0, end = 0;
+    unsigned swizzle = 0;
+    std::array<uint8_t, 16> fill{};
   };
 
-  /// Issues the current instruction for `Bytes` of shared memory.
-  BulkCopy(Warp &W, unsigned Lane, uint64_t Bytes, unsigned Alignment);
-  void copyRow(const Row &R);
+  /// Issues the current instruction for `bytes` of shared memory.
+  BulkCopy(Warp &w, unsigned lane, uint64_t bytes, unsigned alignment);
+  void copyRow(const Row &r);
 
 private:
   /// The shared side; a multicast has several.
   struct End {
-    Block *In;
-    Access By;
+    Block *in;
+    Access by;
   };
 
-  void beginLoad(SharedPlace To, uint64_t Bytes);
-  void loadChunk(uint32_t At, const Buffer *From, Address Source,
-                 unsigned Valid, const uint8_t *Fill);
-  void storeChunk(uint32_t At, Buffer &To, Address Target, unsigned Valid);
+  void beginLoad(SharedPlace to, uint64_t bytes);
+  void loadChunk(uint32_t at, const Buffer *from, Address source,
+                 unsigned valid, const uint8_t *fill);
+  void storeChunk(uint32_t at, Buffer &to, Address target, unsigned valid);
   const End &getOwnEnd() const;
 
-  Warp &W;
-  unsigned Lane;
-  bool Loads;
-  uint32_t Start = 0;
-  Address LastSector = 0;
-  std::vector<End> Ends;
+  Warp &w;
+  unsigned lane;
+  bool loads;
+  uint32_t start = 0;
+  Address lastSector = 0;
+  std::vector<End> ends;
 };
 
 /// The qualifiers and trailing operands of a bulk instruction.
 struct BulkForm {
-  explicit BulkForm(Decoder &D);
-  void finish(Decoder &D, Handler Run, const std::string &Name) const;
+  explicit BulkForm(Decoder &d);
+  void finish(Decoder &d, Handler run, const std::string &name) const;
 
-  bool Loads, HasPolicy;
+  bool loads, hasPolicy;
 };
 
 } // namespace ncd::sim

@@ -11,133 +11,133 @@ enum Outcome : uint8_t { Less = 1, Equal = 2, Greater = 4, Unordered = 8 };
 
 } // namespace
 
-static uint8_t takeComparison(Decoder &D) {
-  constexpr uint8_t Ordered[] = {Equal,        Less | Greater, Less,
+static uint8_t takeComparison(Decoder &d) {
+  constexpr uint8_t ordered[] = {Equal,        Less | Greater, Less,
                                  Less | Equal, Greater,        Greater | Equal};
-  if (auto Index = D.takeOneOf({"eq", "ne", "lt", "le", "gt", "ge"}))
-    return Ordered[*Index];
-  if (auto Index = D.takeOneOf({"equ", "neu", "ltu", "leu", "gtu", "geu"}))
-    return Ordered[*Index] | Unordered;
-  if (auto Index = D.takeOneOf({"lo", "ls", "hi", "hs"}))
-    return Ordered[2 + *Index];
-  return D.requireOneOf({"num", "nan"}) ? Unordered : Less | Equal | Greater;
+  if (auto index = d.takeOneOf({"eq", "ne", "lt", "le", "gt", "ge"}))
+    return ordered[*index];
+  if (auto index = d.takeOneOf({"equ", "neu", "ltu", "leu", "gtu", "geu"}))
+    return ordered[*index] | Unordered;
+  if (auto index = d.takeOneOf({"lo", "ls", "hi", "hs"}))
+    return ordered[2 + *index];
+  return d.requireOneOf({"num", "nan"}) ? Unordered : Less | Equal | Greater;
 }
 
 template <typename T>
-static bool compare(const Mode &Is, T A, T B) {
-  return Is.Op & (A < B ? Less : A == B ? Equal : A > B ? Greater : Unordered);
+static bool compare(const Mode &is, T a, T b) {
+  return is.op & (a < b ? Less : a == b ? Equal : a > b ? Greater : Unordered);
 }
 
-static void emitComparison(Decoder &D, Operands Given) {
-  Type Ty = D.Is.From;
-  auto EmitFloat = [&]<typename T>() {
+static void emitComparison(Decoder &d, Operands given) {
+  Type ty = d.is.from;
+  auto emitFloat = [&]<typename T>() {
     compute(
-        D,
-        [](const Mode &Is, T A, T B) {
-          return compare(Is, flush(Is, A), flush(Is, B));
+        d,
+        [](const Mode &is, T a, T b) {
+          return compare(is, flush(is, a), flush(is, b));
         },
-        Given);
+        given);
   };
-  if (Ty == Type::F32)
-    return EmitFloat.operator()<float>();
-  if (Ty == Type::F64)
-    return EmitFloat.operator()<double>();
-  if (isHalf(Ty))
+  if (ty == Type::F32)
+    return emitFloat.operator()<float>();
+  if (ty == Type::F64)
+    return emitFloat.operator()<double>();
+  if (isHalf(ty))
     return compute(
-        D,
-        [](const Mode &Is, uint16_t A, uint16_t B) {
-          auto Widen = [&](uint16_t X) {
-            if (getElement(Is.From) == Type::BF16)
-              return widenBF16(X);
-            return Is.Ftz && !(X & 0x7c00) ? 0.0f : widenF16(X);
+        d,
+        [](const Mode &is, uint16_t a, uint16_t b) {
+          auto widen = [&](uint16_t x) {
+            if (getElement(is.from) == Type::BF16)
+              return widenBF16(x);
+            return is.ftz && !(x & 0x7c00) ? 0.0f : widenF16(x);
           };
-          return compare(Is, Widen(A), Widen(B));
+          return compare(is, widen(a), widen(b));
         },
-        Given);
-  forInteger(D, Ty, [&]<typename T>() {
+        given);
+  forInteger(d, ty, [&]<typename T>() {
     compute(
-        D, [](const Mode &Is, T A, T B) { return compare(Is, A, B); }, Given);
+        d, [](const Mode &is, T a, T b) { return compare(is, a, b); }, given);
   });
 }
 
-/// Combines each of `Values` with the last operand, if `.and`, `.or` or `.xor`
-/// asks for that, and puts them in `Results`.
-static void emitCombination(Decoder &D, std::span<const Operand> Results,
-                            std::span<const Operand> Values) {
-  std::optional<unsigned> How = D.takeOneOf({"and", "or", "xor"});
-  Operand Other = D.makeTemporary(1);
-  emitMove(D, Type::Pred, Other, How ? D.next() : Decoder::makeInteger(1));
-  D.Is.Op = How.value_or(0);
-  for (size_t N = 0; N < Results.size(); ++N)
-    shuffleBits(D,
-                [](const Mode &Is, bool A, bool B) {
-                  return Is.Op == 0 ? A && B : Is.Op == 1 ? A || B : A != B;
+/// Combines each of `values` with the last operand, if `.and`, `.or` or `.xor`
+/// asks for that, and puts them in `results`.
+static void emitCombination(Decoder &d, std::span<const Operand> results,
+                            std::span<const Operand> values) {
+  std::optional<unsigned> how = d.takeOneOf({"and", "or", "xor"});
+  Operand other = d.makeTemporary(1);
+  emitMove(d, Type::Pred, other, how ? d.next() : Decoder::makeInteger(1));
+  d.is.op = how.value_or(0);
+  for (size_t n = 0; n < results.size(); ++n)
+    shuffleBits(d,
+                [](const Mode &is, bool a, bool b) {
+                  return is.op == 0 ? a && b : is.op == 1 ? a || b : a != b;
                 },
-                {Results[N], Values[N], Other});
+                {results[n], values[n], other});
 }
 
-/// Compares the next two operands into `Results`. A second result is the upper
+/// Compares the next two operands into `results`. A second result is the upper
 /// halves' comparison, or else the complement of the first.
-static void emitPredicates(Decoder &D, std::span<const Operand> Results) {
-  D.Is.Op = takeComparison(D);
-  D.Is.Ftz = D.take("ftz");
-  D.Is.From = D.takeType();
-  const Operand &A = D.next(), &B = D.next();
-  if (Results.size() == 1 && !D.hasNext() && !isPair(D.Is.From))
-    return emitComparison(D, {Results[0], A, B});
-  Operand Values[] = {D.makeTemporary(1), D.makeTemporary(1)};
-  if (isPair(D.Is.From)) {
-    for (unsigned Half = 0; Half < 2; ++Half) {
-      std::vector<Operand> Halves = takeHalves(D, {A, B}, Half);
-      emitComparison(D, {Values[Half], Halves[0], Halves[1]});
+static void emitPredicates(Decoder &d, std::span<const Operand> results) {
+  d.is.op = takeComparison(d);
+  d.is.ftz = d.take("ftz");
+  d.is.from = d.takeType();
+  const Operand &a = d.next(), &b = d.next();
+  if (results.size() == 1 && !d.hasNext() && !isPair(d.is.from))
+    return emitComparison(d, {results[0], a, b});
+  Operand values[] = {d.makeTemporary(1), d.makeTemporary(1)};
+  if (isPair(d.is.from)) {
+    for (unsigned half = 0; half < 2; ++half) {
+      std::vector<Operand> halves = takeHalves(d, {a, b}, half);
+      emitComparison(d, {values[half], halves[0], halves[1]});
     }
   } else {
-    emitComparison(D, {Values[0], A, B});
-    emitNot(D, Values[1], Values[0]);
+    emitComparison(d, {values[0], a, b});
+    emitNot(d, values[1], values[0]);
   }
-  emitCombination(D, Results, Values);
+  emitCombination(d, results, values);
 }
 
-static void decodeSetp(Decoder &D) {
-  const Operand &Result = D.next();
-  if (Result.Is == Operand::Pair)
-    emitPredicates(D, Result.Items);
+static void decodeSetp(Decoder &d) {
+  const Operand &result = d.next();
+  if (result.is == Operand::Pair)
+    emitPredicates(d, result.items);
   else
-    emitPredicates(D, {&Result, 1});
+    emitPredicates(d, {&result, 1});
 }
 
-static void emitSelect(Decoder &D, Type Ty, Operands Given) {
-  forUnsigned(D, Ty, [&]<typename T>() {
-    shuffleBits(D, [](T A, T B, bool First) { return First ? A : B; }, Given);
+static void emitSelect(Decoder &d, Type ty, Operands given) {
+  forUnsigned(d, ty, [&]<typename T>() {
+    shuffleBits(d, [](T a, T b, bool first) { return first ? a : b; }, given);
   });
 }
 
-static void decodeSet(Decoder &D) {
-  Type Ty = D.takeType();
-  if (isPair(Ty) || isPair(D.peekType()))
-    D.unknown();
-  const Operand &Result = D.next();
-  Operand Holds = D.makeTemporary(1), False = Decoder::makeInteger(0);
-  Operand True = Decoder::makeInteger(isFloat(Ty) ? encodeFloat(1, Ty) : -1);
-  emitPredicates(D, {&Holds, 1});
-  emitSelect(D, Ty, {Result, True, False, Holds});
+static void decodeSet(Decoder &d) {
+  Type ty = d.takeType();
+  if (isPair(ty) || isPair(d.peekType()))
+    d.unknown();
+  const Operand &result = d.next();
+  Operand holds = d.makeTemporary(1), ifFalse = Decoder::makeInteger(0);
+  Operand ifTrue = Decoder::makeInteger(isFloat(ty) ? encodeFloat(1, ty) : -1);
+  emitPredicates(d, {&holds, 1});
+  emitSelect(d, ty, {result, ifTrue, ifFalse, holds});
 }
 
-static void decodeSelp(Decoder &D) {
-  Type Ty = D.takeType();
-  auto NextBits = [&] {
-    const Operand &Next = D.next();
-    bool IsLiteral = Next.Is >= Operand::Integer && Next.Is <= Operand::Float64;
-    return IsLiteral ? Decoder::makeInteger(getLiteralBits(Next, Ty)) : Next;
+static void decodeSelp(Decoder &d) {
+  Type ty = d.takeType();
+  auto nextBits = [&] {
+    const Operand &next = d.next();
+    bool isLiteral = next.is >= Operand::Integer && next.is <= Operand::Float64;
+    return isLiteral ? Decoder::makeInteger(getLiteralBits(next, ty)) : next;
   };
-  const Operand &Result = D.next(), A = NextBits(), B = NextBits();
-  emitSelect(D, Ty, {Result, A, B, D.next()});
+  const Operand &result = d.next(), a = nextBits(), b = nextBits();
+  emitSelect(d, ty, {result, a, b, d.next()});
 }
 
 Mnemonics getCompareMnemonics() {
-  static constexpr Mnemonic Table[] = {
+  static constexpr Mnemonic table[] = {
       {"setp", decodeSetp}, {"set", decodeSet}, {"selp", decodeSelp}};
-  return Table;
+  return table;
 }
 
 } // namespace ncd::sim

@@ -5,75 +5,75 @@
 
 namespace ncd::sim {
 
-void runBranch(Warp &W, const Instruction &I, Mask Active) {
-  if (I.Is.Op && Active != W.getActive())
-    W.fail(FaultKind::Divergence,
+void runBranch(Warp &w, const Instruction &i, Mask active) {
+  if (i.is.op && active != w.getActive())
+    w.fail(FaultKind::Divergence,
            "the threads of a warp go different ways at a .uni branch");
-  W.branch(Active, I.Is.Imm);
+  w.branch(active, i.is.imm);
 }
 
-static void emitBranch(Decoder &D, unsigned Target) {
-  D.Is.Imm = Target;
-  D.Inst.Flags |= Instruction::Branch;
-  D.emit(runBranch);
+static void emitBranch(Decoder &d, unsigned target) {
+  d.is.imm = target;
+  d.inst.flags |= Instruction::Branch;
+  d.emit(runBranch);
 }
 
-static void decodeBra(Decoder &D) {
-  D.Is.Op = D.take("uni");
-  emitBranch(D, D.Builder.lookUpLabel(D.next().Name));
+static void decodeBra(Decoder &d) {
+  d.is.op = d.take("uni");
+  emitBranch(d, d.builder.lookUpLabel(d.next().name));
 }
 
-static void decodeExit(Decoder &D) {
-  D.Inst.Flags |= Instruction::Exit;
-  D.emit([](Warp &W, const Instruction &, Mask Active) { W.exit(Active); });
+static void decodeExit(Decoder &d) {
+  d.inst.flags |= Instruction::Exit;
+  d.emit([](Warp &w, const Instruction &, Mask active) { w.exit(active); });
 }
 
-static void decodeRet(Decoder &D) {
-  D.take("uni");
-  if (std::optional<unsigned> Caller = D.Builder.getReturnLabel())
-    emitBranch(D, *Caller);
+static void decodeRet(Decoder &d) {
+  d.take("uni");
+  if (std::optional<unsigned> caller = d.builder.getReturnLabel())
+    emitBranch(d, *caller);
   else
-    decodeExit(D);
+    decodeExit(d);
 }
 
-static void decodeTrap(Decoder &D) {
-  D.Inst.Flags |= Instruction::Exit;
-  D.emit([](Warp &W, const Instruction &, Mask Active) {
-    W.fail(FaultKind::Trap, "the kernel aborts", firstLane(Active));
+static void decodeTrap(Decoder &d) {
+  d.inst.flags |= Instruction::Exit;
+  d.emit([](Warp &w, const Instruction &, Mask active) {
+    w.fail(FaultKind::Trap, "the kernel aborts", firstLane(active));
   });
 }
 
 /// Launches run one after another, so there is never a grid to wait for.
-static void decodeGriddepcontrol(Decoder &D) {
-  D.requireCapability(90);
-  D.requireOneOf({"launch_dependents", "wait"});
+static void decodeGriddepcontrol(Decoder &d) {
+  d.requireCapability(90);
+  d.requireOneOf({"launch_dependents", "wait"});
 }
 
-static void decodeNanosleep(Decoder &D) {
-  D.require("u32");
-  D.next();
+static void decodeNanosleep(Decoder &d) {
+  d.require("u32");
+  d.next();
 }
 
-static void decodePrefetch(Decoder &D) {
-  D.takeSpace();
-  D.requireOneOf(
+static void decodePrefetch(Decoder &d) {
+  d.takeSpace();
+  d.requireOneOf(
       {"L1", "L2", "L2::evict_last", "L2::evict_normal", "tensormap"});
-  D.next();
+  d.next();
 }
 
 /// Caches are not modelled, so any value will do for a policy.
-static void decodeCreatepolicy(Decoder &D) {
-  D.require("fractional");
-  D.require("b64");
-  while (D.takePrefixed("L2::evict_")) {
+static void decodeCreatepolicy(Decoder &d) {
+  d.require("fractional");
+  d.require("b64");
+  while (d.takePrefixed("L2::evict_")) {
   }
-  emitMove(D, Type::B64, D.next(), Decoder::makeInteger(0));
-  if (D.hasNext())
-    D.next();
+  emitMove(d, Type::B64, d.next(), Decoder::makeInteger(0));
+  if (d.hasNext())
+    d.next();
 }
 
 Mnemonics getControlMnemonics() {
-  static constexpr Mnemonic Table[] = {{"bra", decodeBra},
+  static constexpr Mnemonic table[] = {{"bra", decodeBra},
                                        {"ret", decodeRet},
                                        {"exit", decodeExit},
                                        {"trap", decodeTrap},
@@ -81,7 +81,7 @@ Mnemonics getControlMnemonics() {
                                        {"nanosleep", decodeNanosleep},
                                        {"prefetch", decodePrefetch},
                                        {"createpolicy", decodeCreatepolicy}};
-  return Table;
+  return table;
 }
 
 } // namespace ncd::sim

@@ -5,121 +5,121 @@
 
 namespace ncd::sim {
 
-/// Calls `Body.operator()<Result, Source>()` with the registers' raw types.
+/// Calls `body.operator()<Result, Source>()` with the registers' raw types.
 template <typename Fn>
-static void forRegisters(Decoder &D, Fn Body) {
-  auto WithSource = [&]<typename R>() {
-    switch (getBits(D.Is.From)) {
+static void forRegisters(Decoder &d, Fn body) {
+  auto withSource = [&]<typename R>() {
+    switch (getBits(d.is.from)) {
     case 64:
-      return Body.template operator()<R, uint64_t>();
+      return body.template operator()<R, uint64_t>();
     case 32:
-      return Body.template operator()<R, uint32_t>();
+      return body.template operator()<R, uint32_t>();
     case 16:
-      return Body.template operator()<R, uint16_t>();
+      return body.template operator()<R, uint16_t>();
     default:
-      return Body.template operator()<R, uint8_t>();
+      return body.template operator()<R, uint8_t>();
     }
   };
   // A narrow result is extended to fill its register.
-  unsigned Width = std::max(D.getWidth(D.peek()), getBits(D.Is.Ty));
-  if (Width == 64)
-    WithSource.template operator()<uint64_t>();
-  else if (Width == 32)
-    WithSource.template operator()<uint32_t>();
+  unsigned width = std::max(d.getWidth(d.peek()), getBits(d.is.ty));
+  if (width == 64)
+    withSource.template operator()<uint64_t>();
+  else if (width == 32)
+    withSource.template operator()<uint32_t>();
   else
-    WithSource.template operator()<uint16_t>();
+    withSource.template operator()<uint16_t>();
 }
 
-static uint64_t extend(uint64_t Bits, Type Ty) {
-  return isSigned(Ty) ? signExtend(Bits, getBits(Ty))
-                      : Bits & lowBits(getBits(Ty));
+static uint64_t extend(uint64_t bits, Type ty) {
+  return isSigned(ty) ? signExtend(bits, getBits(ty))
+                      : bits & lowBits(getBits(ty));
 }
 
-static __int128_t getExact(uint64_t Bits, Type Ty) {
-  Bits = extend(Bits, Ty);
-  return isSigned(Ty) ? __int128_t(int64_t(Bits)) : __int128_t(Bits);
+static __int128_t getExact(uint64_t bits, Type ty) {
+  bits = extend(bits, ty);
+  return isSigned(ty) ? __int128_t(int64_t(bits)) : __int128_t(bits);
 }
 
-static uint64_t clampTo(__int128_t Value, Type Ty) {
-  __int128_t Max = lowBits(getBits(Ty) - isSigned(Ty));
+static uint64_t clampTo(__int128_t value, Type ty) {
+  __int128_t max = lowBits(getBits(ty) - isSigned(ty));
   return uint64_t(
-      std::clamp<__int128_t>(Value, isSigned(Ty) ? -Max - 1 : 0, Max));
+      std::clamp<__int128_t>(value, isSigned(ty) ? -max - 1 : 0, max));
 }
 
-static double roundToIntegral(double X, Rounding Round) {
-  return Round == Rounding::Zero   ? std::trunc(X)
-         : Round == Rounding::Down ? std::floor(X)
-         : Round == Rounding::Up   ? std::ceil(X)
-                                   : std::nearbyint(X);
+static double roundToIntegral(double x, Rounding round) {
+  return round == Rounding::Zero   ? std::trunc(x)
+         : round == Rounding::Down ? std::floor(x)
+         : round == Rounding::Up   ? std::ceil(x)
+                                   : std::nearbyint(x);
 }
 
 /// Rounds to odd, so that a second rounding to a narrower type is right.
-static double widenInteger(__int128_t Value) {
-  uint64_t Magnitude = uint64_t(Value < 0 ? -Value : Value);
-  uint64_t Lost = Magnitude >> 53 ? lowBits(11) : 0;
-  double Kept = double((Magnitude & ~Lost) | (Magnitude & Lost ? Lost + 1 : 0));
-  return Value < 0 ? -Kept : Kept;
+static double widenInteger(__int128_t value) {
+  uint64_t magnitude = uint64_t(value < 0 ? -value : value);
+  uint64_t lost = magnitude >> 53 ? lowBits(11) : 0;
+  double kept = double((magnitude & ~lost) | (magnitude & lost ? lost + 1 : 0));
+  return value < 0 ? -kept : kept;
 }
 
-/// Any scalar conversion, slowly. `Is.Op` asks for an integral value.
-[[gnu::noinline]] static uint64_t convert(const Mode &Is, uint64_t Bits) {
-  Type To = getElement(Is.Ty), From = getElement(Is.From);
-  if (isInteger(From) && isInteger(To))
-    return clampTo(getExact(Bits, From), To);
-  double X = isInteger(From) ? widenInteger(getExact(Bits, From))
-                             : decodeFloat(Bits, From);
-  if (From == Type::F32)
-    X = flush(Is, float(X));
-  if (Is.Op)
-    X = roundToIntegral(X, Is.Round);
-  if (isInteger(To) && X != X)
-    return From == Type::F64 || getBits(To) == 64
-               ? extend(uint64_t(1) << (getBits(To) - 1), To)
+/// Any scalar conversion, slowly. `is.op` asks for an integral value.
+[[gnu::noinline]] static uint64_t convert(const Mode &is, uint64_t bits) {
+  Type to = getElement(is.ty), from = getElement(is.from);
+  if (isInteger(from) && isInteger(to))
+    return clampTo(getExact(bits, from), to);
+  double x = isInteger(from) ? widenInteger(getExact(bits, from))
+                             : decodeFloat(bits, from);
+  if (from == Type::F32)
+    x = flush(is, float(x));
+  if (is.op)
+    x = roundToIntegral(x, is.round);
+  if (isInteger(to) && x != x)
+    return from == Type::F64 || getBits(to) == 64
+               ? extend(uint64_t(1) << (getBits(to) - 1), to)
                : 0;
-  if (isInteger(To))
-    return clampTo(__int128_t(std::clamp(X, -0x1p65, 0x1p65)), To);
-  X = Is.Saturate ? saturate(X) : Is.Relu && X < 0 ? 0 : X;
-  uint64_t Result = encodeFloat(X, To, Is.Round, Is.Finite);
-  bool Flushes = To == Type::F32 && Is.Ftz && !(Result & 0x7f800000);
-  return Flushes ? Result & 0x80000000 : Result;
+  if (isInteger(to))
+    return clampTo(__int128_t(std::clamp(x, -0x1p65, 0x1p65)), to);
+  x = is.saturate ? saturate(x) : is.relu && x < 0 ? 0 : x;
+  uint64_t result = encodeFloat(x, to, is.round, is.finite);
+  bool flushes = to == Type::F32 && is.ftz && !(result & 0x7f800000);
+  return flushes ? result & 0x80000000 : result;
 }
 
-static void emitFromPair(Decoder &D) {
-  if (D.Is.Ty == Type::F16x2 && isFP8(D.Is.From))
-    shuffleBits(D, [](const Mode &Is, uint16_t Both) {
-      return uint32_t(convert(Is, Both & 0xff) | convert(Is, Both >> 8) << 16);
+static void emitFromPair(Decoder &d) {
+  if (d.is.ty == Type::F16x2 && isFP8(d.is.from))
+    shuffleBits(d, [](const Mode &is, uint16_t both) {
+      return uint32_t(convert(is, both & 0xff) | convert(is, both >> 8) << 16);
     });
-  else if (D.Is.From == Type::F16x2 && isPair(D.Is.Ty) && isFP8(D.Is.Ty))
-    shuffleBits(D, [](const Mode &Is, uint32_t Both) {
-      return uint16_t(convert(Is, Both & 0xffff) | convert(Is, Both >> 16)
+  else if (d.is.from == Type::F16x2 && isPair(d.is.ty) && isFP8(d.is.ty))
+    shuffleBits(d, [](const Mode &is, uint32_t both) {
+      return uint16_t(convert(is, both & 0xffff) | convert(is, both >> 16)
                                                        << 8);
     });
   else
-    D.unknown();
+    d.unknown();
 }
 
 /// The first input goes to the upper half.
-static void emitToPair(Decoder &D) {
-  if (D.Is.From != Type::F32)
-    D.unknown();
-  forUnsigned(D, D.Is.Ty, [&]<typename T>() {
-    shuffleBits(D, [](const Mode &Is, float High, float Low) {
-      return T(convert(Is, std::bit_cast<uint32_t>(High)) << 4 * sizeof(T) |
-               convert(Is, std::bit_cast<uint32_t>(Low)));
+static void emitToPair(Decoder &d) {
+  if (d.is.from != Type::F32)
+    d.unknown();
+  forUnsigned(d, d.is.ty, [&]<typename T>() {
+    shuffleBits(d, [](const Mode &is, float high, float low) {
+      return T(convert(is, std::bit_cast<uint32_t>(high)) << 4 * sizeof(T) |
+               convert(is, std::bit_cast<uint32_t>(low)));
     });
   });
 }
 
 template <float Widen(uint16_t), uint16_t Narrow(float)>
-static bool emitPlainHalf(Decoder &D, Type Half) {
-  const Mode &Is = D.Is;
-  if (Is.Ty == Type::F32 && Is.From == Half)
-    compute(D, [](uint16_t X) { return Widen(X); });
-  else if (Is.From == Type::F32 && Is.Ty == Half)
-    compute(D, [](float X) { return Narrow(X); });
-  else if (Is.From == Type::F32 && getElement(Is.Ty) == Half)
-    shuffleBits(D, [](float High, float Low) {
-      return uint32_t(Narrow(High)) << 16 | Narrow(Low);
+static bool emitPlainHalf(Decoder &d, Type half) {
+  const Mode &is = d.is;
+  if (is.ty == Type::F32 && is.from == half)
+    compute(d, [](uint16_t x) { return Widen(x); });
+  else if (is.from == Type::F32 && is.ty == half)
+    compute(d, [](float x) { return Narrow(x); });
+  else if (is.from == Type::F32 && getElement(is.ty) == half)
+    shuffleBits(d, [](float high, float low) {
+      return uint32_t(Narrow(high)) << 16 | Narrow(low);
     });
   else
     return false;
@@ -128,73 +128,73 @@ static bool emitPlainHalf(Decoder &D, Type Half) {
 
 /// The conversions that stand in inner loops, and those that the host's own
 /// rounding does best.
-static bool emitDirect(Decoder &D) {
-  const Mode &Is = D.Is;
-  if (Is.Relu || Is.Finite)
+static bool emitDirect(Decoder &d) {
+  const Mode &is = d.is;
+  if (is.relu || is.finite)
     return false;
-  if (Is.Ty == Type::F32 && Is.From == Type::F32) {
-    compute(D, [](const Mode &Is, float X) {
-      X = flush(Is, X);
-      return finish(Is, Is.Op ? float(roundToIntegral(X, Is.Round)) : X);
+  if (is.ty == Type::F32 && is.from == Type::F32) {
+    compute(d, [](const Mode &is, float x) {
+      x = flush(is, x);
+      return finish(is, is.op ? float(roundToIntegral(x, is.round)) : x);
     });
     return true;
   }
-  if (isInteger(Is.From) && getBits(Is.From) >= 32 &&
-      Is.Round != Rounding::Away &&
-      (Is.Ty == Type::F32 || Is.Ty == Type::F64)) {
-    if (Is.Round != Rounding::Nearest)
-      D.Inst.Flags |= Instruction::Rounded;
-    forInteger(D, Is.From, [&]<typename T>() {
-      if (Is.Ty == Type::F32)
-        compute(D, [](const Mode &Is, T X) { return finish(Is, float(X)); });
+  if (isInteger(is.from) && getBits(is.from) >= 32 &&
+      is.round != Rounding::Away &&
+      (is.ty == Type::F32 || is.ty == Type::F64)) {
+    if (is.round != Rounding::Nearest)
+      d.inst.flags |= Instruction::Rounded;
+    forInteger(d, is.from, [&]<typename T>() {
+      if (is.ty == Type::F32)
+        compute(d, [](const Mode &is, T x) { return finish(is, float(x)); });
       else
-        compute(D, [](const Mode &Is, T X) { return finish(Is, double(X)); });
+        compute(d, [](const Mode &is, T x) { return finish(is, double(x)); });
     });
     return true;
   }
-  return !Is.Op && !Is.Saturate && !Is.Ftz && Is.Round == Rounding::Nearest &&
-         (emitPlainHalf<widenF16, narrowToF16>(D, Type::F16) ||
-          emitPlainHalf<widenBF16, narrowToBF16>(D, Type::BF16));
+  return !is.op && !is.saturate && !is.ftz && is.round == Rounding::Nearest &&
+         (emitPlainHalf<widenF16, narrowToF16>(d, Type::F16) ||
+          emitPlainHalf<widenBF16, narrowToBF16>(d, Type::BF16));
 }
 
-static void decodeCvt(Decoder &D) {
-  Mode &Is = D.Is;
-  Is.Ty = D.takeType();
-  Is.From = D.takeType();
-  std::optional<unsigned> Integral = D.takeOneOf({"rni", "rzi", "rmi", "rpi"});
-  Is.Op = Integral.has_value();
-  Is.Round = Rounding(
-      Integral ? *Integral
-               : D.takeOneOf({"rn", "rz", "rm", "rp", "rna"}).value_or(0));
-  Is.Ftz = D.take("ftz");
-  Is.Saturate = D.take("sat");
-  Is.Finite = D.take("satfinite");
-  Is.Relu = D.take("relu");
-  if (Is.Ty == Type::Pred || Is.From == Type::Pred)
-    D.unknown();
-  if (isFP8(Is.Ty) || isFP8(Is.From))
-    D.requireCapability(89);
+static void decodeCvt(Decoder &d) {
+  Mode &is = d.is;
+  is.ty = d.takeType();
+  is.from = d.takeType();
+  std::optional<unsigned> integral = d.takeOneOf({"rni", "rzi", "rmi", "rpi"});
+  is.op = integral.has_value();
+  is.round = Rounding(
+      integral ? *integral
+               : d.takeOneOf({"rn", "rz", "rm", "rp", "rna"}).value_or(0));
+  is.ftz = d.take("ftz");
+  is.saturate = d.take("sat");
+  is.finite = d.take("satfinite");
+  is.relu = d.take("relu");
+  if (is.ty == Type::Pred || is.from == Type::Pred)
+    d.unknown();
+  if (isFP8(is.ty) || isFP8(is.from))
+    d.requireCapability(89);
 
-  if (emitDirect(D))
+  if (emitDirect(d))
     return;
-  if (isPair(Is.From))
-    return emitFromPair(D);
-  if (isPair(Is.Ty))
-    return emitToPair(D);
-  bool OnlyResizes = isInteger(Is.Ty) && isInteger(Is.From) && !Is.Saturate;
-  forRegisters(D, [&]<typename R, typename S>() {
-    if (OnlyResizes)
-      shuffleBits(D, [](const Mode &Is, S X) {
-        return R(extend(extend(X, Is.From), Is.Ty));
+  if (isPair(is.from))
+    return emitFromPair(d);
+  if (isPair(is.ty))
+    return emitToPair(d);
+  bool onlyResizes = isInteger(is.ty) && isInteger(is.from) && !is.saturate;
+  forRegisters(d, [&]<typename R, typename S>() {
+    if (onlyResizes)
+      shuffleBits(d, [](const Mode &is, S x) {
+        return R(extend(extend(x, is.from), is.ty));
       });
     else
-      compute(D, [](const Mode &Is, S X) { return R(convert(Is, X)); });
+      compute(d, [](const Mode &is, S x) { return R(convert(is, x)); });
   });
 }
 
 Mnemonics getConvertMnemonics() {
-  static constexpr Mnemonic Table[] = {{"cvt", decodeCvt}};
-  return Table;
+  static constexpr Mnemonic table[] = {{"cvt", decodeCvt}};
+  return table;
 }
 
 } // namespace ncd::sim

@@ -9,101 +9,101 @@ namespace ncd::sim {
 //===----------------------------------------------------------------------===//
 
 /// The bytes that each lane reads; it fills the rest with zeros.
-static void getSourceSizes(const Warp &W, const Instruction &I, Mask Active,
-                           uint32_t *Sizes) {
-  Slot Given = I.use(2);
-  W.requireClean<uint32_t>(Given, Active, "the copy's size");
-  for (unsigned L : SetBits(Active)) {
-    Sizes[L] = I.Is.From != Type::Pred ? W.get<uint32_t>(Given, L)
-               : W.get<bool>(Given, L) ? 0
-                                       : I.Is.Count;
-    if (Sizes[L] > I.Is.Count)
-      W.fail(FaultKind::InvalidOperand,
-             concat("a copy of ", I.Is.Count, " bytes cannot read ", Sizes[L]),
-             L);
+static void getSourceSizes(const Warp &w, const Instruction &i, Mask active,
+                           uint32_t *sizes) {
+  Slot given = i.use(2);
+  w.requireClean<uint32_t>(given, active, "the copy's size");
+  for (unsigned l : SetBits(active)) {
+    sizes[l] = i.is.from != Type::Pred ? w.get<uint32_t>(given, l)
+               : w.get<bool>(given, l) ? 0
+                                       : i.is.count;
+    if (sizes[l] > i.is.count)
+      w.fail(FaultKind::InvalidOperand,
+             concat("a copy of ", i.is.count, " bytes cannot read ", sizes[l]),
+             l);
   }
 }
 
-static void runCopy(Warp &W, const Instruction &I, Mask Active) {
-  unsigned Bytes = I.Is.Count;
-  uint32_t Sizes[WarpSize];
-  getSourceSizes(W, I, Active, Sizes);
-  Mask Reading = 0;
-  for (unsigned L : SetBits(Active))
-    Reading |= Mask(Sizes[L] != 0) << L;
-  Addresses To = getAddresses(W, I, 0, Active),
-            From = getAddresses(W, I, 1, Reading);
+static void runCopy(Warp &w, const Instruction &i, Mask active) {
+  unsigned bytes = i.is.count;
+  uint32_t sizes[warpSize];
+  getSourceSizes(w, i, active, sizes);
+  Mask reading = 0;
+  for (unsigned l : SetBits(active))
+    reading |= Mask(sizes[l] != 0) << l;
+  Addresses to = getAddresses(w, i, 0, active),
+            from = getAddresses(w, i, 1, reading);
 
-  if (W.Copies.Id == NoAgent)
-    W.Copies.Id = W.Home.addAgent(AgentInfo::Copies, &W);
-  Access By{W, W.Seen, W.Copies.Id, W.Copies.issue(Active, W.getPC())};
-  for (unsigned L : SetBits(Active)) {
-    uint8_t Data[16] = {};
-    PoisonBits Bad = 0;
-    if (Sizes[L]) {
-      Buffer &Source = locateGlobal(W, L, From[L], Sizes[L], Bytes);
-      Bad = W.Home.Global.read(By, L, Source, From[L], Sizes[L], Data);
-      W.Home.Global.protect(By, L, Source, From[L], Sizes[L]);
+  if (w.copies.id == noAgent)
+    w.copies.id = w.home.addAgent(AgentInfo::Copies, &w);
+  Access by{w, w.seen, w.copies.id, w.copies.issue(active, w.getPC())};
+  for (unsigned l : SetBits(active)) {
+    uint8_t data[16] = {};
+    PoisonBits bad = 0;
+    if (sizes[l]) {
+      Buffer &source = locateGlobal(w, l, from[l], sizes[l], bytes);
+      bad = w.home.global.read(by, l, source, from[l], sizes[l], data);
+      w.home.global.protect(by, l, source, from[l], sizes[l]);
     }
-    uint32_t At = locateShared(W, L, To[L], Space::Shared, Bytes, Bytes).At;
-    W.Parent.Shared.write(By, L, At, Bytes, Data, Bad);
+    uint32_t at = locateShared(w, l, to[l], Space::Shared, bytes, bytes).at;
+    w.parent.shared.write(by, l, at, bytes, data, bad);
   }
-  Counters &C = W.Home.Counted;
-  countGlobal(From, Reading, Bytes, Sizes, C.GlobalReadBytes,
-              C.GlobalReadSectors);
-  countShared(To, Active, Bytes, C.SharedWriteBytes, C.BankConflicts);
-  W.Home.noteVariant(W);
+  Counters &c = w.home.counted;
+  countGlobal(from, reading, bytes, sizes, c.globalReadBytes,
+              c.globalReadSectors);
+  countShared(to, active, bytes, c.sharedWriteBytes, c.bankConflicts);
+  w.home.noteVariant(w);
 }
 
-static void decodeCopy(Decoder &D) {
-  bool OnlyL2 = D.requireOneOf({"ca", "cg"});
-  D.requireOneOf({"shared", "shared::cta"});
-  D.require("global");
-  bool HasPolicy = takeCacheHints(D);
-  D.address(D.next());
-  D.address(D.next());
-  const Operand &Size = D.next();
-  int64_t Bytes = D.getImmediate(Size);
-  if (Bytes != 16 && (OnlyL2 || (Bytes != 4 && Bytes != 8)))
-    D.invalid("cp.async copies 16 bytes or, with .ca, 4 or 8");
-  D.Is.Count = Bytes;
+static void decodeCopy(Decoder &d) {
+  bool onlyL2 = d.requireOneOf({"ca", "cg"});
+  d.requireOneOf({"shared", "shared::cta"});
+  d.require("global");
+  bool hasPolicy = takeCacheHints(d);
+  d.address(d.next());
+  d.address(d.next());
+  const Operand &size = d.next();
+  int64_t bytes = d.getImmediate(size);
+  if (bytes != 16 && (onlyL2 || (bytes != 4 && bytes != 8)))
+    d.invalid("cp.async copies 16 bytes or, with .ca, 4 or 8");
+  d.is.count = bytes;
   // A size or a predicate may come before the policy, which has 64 bits.
-  bool Shortens = D.hasNext() && !(HasPolicy && D.getWidth(D.peek()) == 64);
-  const Operand &Used = Shortens ? D.next() : Size;
-  D.Is.From = D.getWidth(Used) == 1 ? Type::Pred : Type::U32;
-  D.use(Used, D.Is.From);
-  if (HasPolicy)
-    D.next();
-  D.emit(runCopy, OnlyL2 ? "cp.async.cg" : "cp.async.ca");
+  bool shortens = d.hasNext() && !(hasPolicy && d.getWidth(d.peek()) == 64);
+  const Operand &used = shortens ? d.next() : size;
+  d.is.from = d.getWidth(used) == 1 ? Type::Pred : Type::U32;
+  d.use(used, d.is.from);
+  if (hasPolicy)
+    d.next();
+  d.emit(runCopy, onlyL2 ? "cp.async.cg" : "cp.async.ca");
 }
 
 template <AsyncQueue Warp::*Queue>
-static void runCommit(Warp &W, const Instruction &, Mask Active) {
-  (W.*Queue).commit(Active);
-  W.Home.noteVariant(W);
+static void runCommit(Warp &w, const Instruction &, Mask active) {
+  (w.*Queue).commit(active);
+  w.home.noteVariant(w);
 }
 
 template <AsyncQueue Warp::*Queue>
-static void runWait(Warp &W, const Instruction &I, Mask Active) {
-  (W.*Queue).wait(Active, I.Is.Imm);
+static void runWait(Warp &w, const Instruction &i, Mask active) {
+  (w.*Queue).wait(active, i.is.imm);
   // Each lane has seen only its own copies arrive.
-  if (Queue == &Warp::Copies)
-    W.Unsynchronized |= Active;
-  W.Home.noteVariant(W);
+  if (Queue == &Warp::copies)
+    w.unsynchronized |= active;
+  w.home.noteVariant(w);
 }
 
 template <AsyncQueue Warp::*Queue>
-static bool decodeGroup(Decoder &D, std::string_view Prefix) {
-  bool All = Queue == &Warp::Copies && D.take("wait_all");
-  bool Commits = All || D.take("commit_group");
-  if (Commits)
-    D.emit(runCommit<Queue>, concat(Prefix, ".commit_group"));
-  if (!All && !D.take("wait_group"))
-    return Commits;
-  if (Queue == &Warp::Stores)
-    D.take("read");
-  D.Is.Imm = All ? 0 : D.getImmediate(D.next());
-  D.emit(runWait<Queue>, concat(Prefix, ".wait_group"));
+static bool decodeGroup(Decoder &d, std::string_view prefix) {
+  bool all = Queue == &Warp::copies && d.take("wait_all");
+  bool commits = all || d.take("commit_group");
+  if (commits)
+    d.emit(runCommit<Queue>, concat(prefix, ".commit_group"));
+  if (!all && !d.take("wait_group"))
+    return commits;
+  if (Queue == &Warp::stores)
+    d.take("read");
+  d.is.imm = all ? 0 : d.getImmediate(d.next());
+  d.emit(runWait<Queue>, concat(prefix, ".wait_group"));
   return true;
 }
 
@@ -111,180 +111,180 @@ static bool decodeGroup(Decoder &D, std::string_view Prefix) {
 // Bulk copies
 //===----------------------------------------------------------------------===//
 
-BulkCopy::BulkCopy(Warp &W, unsigned Lane, uint64_t Bytes, unsigned Alignment)
-    : W(W), Lane(Lane), Loads(W.getCurrent().Is.In != Space::Global) {
-  const Instruction &I = W.getCurrent();
-  Address Given = getAddress(W, I, Loads ? 0 : 1, Lane);
-  SharedPlace Place = locateShared(
-      W, Lane, Given, Loads ? I.Is.In : Space::Shared, Bytes, Alignment);
-  Start = Place.At;
-  if (Loads) {
-    beginLoad(Place, Bytes);
-    W.Home.Counted.SharedWriteBytes += Bytes * Ends.size();
+BulkCopy::BulkCopy(Warp &w, unsigned lane, uint64_t bytes, unsigned alignment)
+    : w(w), lane(lane), loads(w.getCurrent().is.in != Space::Global) {
+  const Instruction &i = w.getCurrent();
+  Address given = getAddress(w, i, loads ? 0 : 1, lane);
+  SharedPlace place = locateShared(
+      w, lane, given, loads ? i.is.in : Space::Shared, bytes, alignment);
+  start = place.at;
+  if (loads) {
+    beginLoad(place, bytes);
+    w.home.counted.sharedWriteBytes += bytes * ends.size();
     return;
   }
-  if (W.Stores.Id == NoAgent)
-    W.Stores.Id = W.Home.addAgent(AgentInfo::Stores, &W);
-  Time At = W.Stores.issue(Mask(1) << Lane, W.getPC());
-  Ends.push_back(
-      {Place.In, {W, W.Seen, W.Stores.Id, At, /*InAsyncProxy=*/true}});
-  W.Home.Counted.SharedReadBytes += Bytes;
+  if (w.stores.id == noAgent)
+    w.stores.id = w.home.addAgent(AgentInfo::Stores, &w);
+  Time at = w.stores.issue(Mask(1) << lane, w.getPC());
+  ends.push_back(
+      {place.in, {w, w.seen, w.stores.id, at, /*inAsyncProxy=*/true}});
+  w.home.counted.sharedReadBytes += bytes;
 }
 
-void BulkCopy::beginLoad(SharedPlace To, uint64_t Bytes) {
-  const Instruction &I = W.getCurrent();
-  SharedPlace Signal =
-      locateShared(W, Lane, getAddress(W, I, 2, Lane), I.Is.In, 8, 8);
-  uint32_t Ranks = uint32_t(1) << To.In->Rank;
-  if (I.Is.Op == Multicast)
-    Ranks =
-        W.getClean<uint16_t>(I.use(I.NumUses - 1), Lane, "the multicast mask");
-  else if (Signal.In != To.In)
-    W.fail(FaultKind::InvalidOperand,
-           "the mbarrier must be in the block that receives the data", Lane);
-  for (unsigned Rank : SetBits(Ranks)) {
-    SharedPlace There =
-        locateShared(W, Lane, Rank << Block::RankShift | Signal.At,
+void BulkCopy::beginLoad(SharedPlace to, uint64_t bytes) {
+  const Instruction &i = w.getCurrent();
+  SharedPlace signal =
+      locateShared(w, lane, getAddress(w, i, 2, lane), i.is.in, 8, 8);
+  uint32_t ranks = uint32_t(1) << to.in->rank;
+  if (i.is.op == multicast)
+    ranks =
+        w.getClean<uint16_t>(i.use(i.numUses - 1), lane, "the multicast mask");
+  else if (signal.in != to.in)
+    w.fail(FaultKind::InvalidOperand,
+           "the mbarrier must be in the block that receives the data", lane);
+  for (unsigned rank : SetBits(ranks)) {
+    SharedPlace there =
+        locateShared(w, lane, rank << Block::rankShift | signal.at,
                      Space::SharedCluster, 8, 8);
-    Ends.push_back(
-        {There.In, MBarrier::find(W, Lane, There).beginCopy(W, Lane, Bytes)});
+    ends.push_back(
+        {there.in, MBarrier::find(w, lane, there).beginCopy(w, lane, bytes)});
   }
-  if (Ends.empty())
-    W.fail(FaultKind::InvalidOperand, "the multicast mask names no block",
-           Lane);
+  if (ends.empty())
+    w.fail(FaultKind::InvalidOperand, "the multicast mask names no block",
+           lane);
 }
 
-void BulkCopy::loadChunk(uint32_t At, const Buffer *From, Address Source,
-                         unsigned Valid, const uint8_t *Fill) {
-  uint8_t Data[SharedMemory::ChunkBytes];
-  std::memcpy(Data, Fill, sizeof(Data));
-  PoisonBits Bad =
-      Valid ? W.Home.Global.read(Ends[0].By, Lane, *From, Source, Valid, Data)
+void BulkCopy::loadChunk(uint32_t at, const Buffer *from, Address source,
+                         unsigned valid, const uint8_t *fill) {
+  uint8_t data[SharedMemory::chunkBytes];
+  std::memcpy(data, fill, sizeof(data));
+  PoisonBits bad =
+      valid ? w.home.global.read(ends[0].by, lane, *from, source, valid, data)
             : 0;
-  for (const End &To : Ends)
-    To.In->Shared.write(To.By, Lane, At, sizeof(Data), Data, Bad);
+  for (const End &to : ends)
+    to.in->shared.write(to.by, lane, at, sizeof(data), data, bad);
 }
 
-void BulkCopy::storeChunk(uint32_t At, Buffer &To, Address Target,
-                          unsigned Valid) {
-  SharedMemory &From = Ends[0].In->Shared;
-  if (From.read(Ends[0].By, Lane, At, SharedMemory::ChunkBytes) &
-      lowBits(Valid))
-    W.fail(FaultKind::Uninitialized,
-           concat("shared byte ", At - SharedMemory::Start,
-                  " is uninitialised, and is copied to ", To.describe(Target)),
-           Lane);
-  W.Home.Global.write(Ends[0].By, Lane, To, Target, Valid, From.getData(At));
+void BulkCopy::storeChunk(uint32_t at, Buffer &to, Address target,
+                          unsigned valid) {
+  SharedMemory &from = ends[0].in->shared;
+  if (from.read(ends[0].by, lane, at, SharedMemory::chunkBytes) &
+      lowBits(valid))
+    w.fail(FaultKind::Uninitialized,
+           concat("shared byte ", at - SharedMemory::start,
+                  " is uninitialised, and is copied to ", to.describe(target)),
+           lane);
+  w.home.global.write(ends[0].by, lane, to, target, valid, from.getData(at));
 }
 
-void BulkCopy::copyRow(const Row &R) {
-  constexpr unsigned Chunk = SharedMemory::ChunkBytes;
-  Buffer *Global = nullptr;
-  if (R.Begin < R.End) {
-    Address First = R.Global + R.Begin, Bytes = R.End - R.Begin;
-    Global = &locateGlobal(W, Lane, First, Bytes, Chunk);
-    Counters &C = W.Home.Counted;
-    (Loads ? C.GlobalReadBytes : C.GlobalWriteBytes) += Bytes;
+void BulkCopy::copyRow(const Row &r) {
+  constexpr unsigned chunk = SharedMemory::chunkBytes;
+  Buffer *global = nullptr;
+  if (r.begin < r.end) {
+    Address first = r.global + r.begin, bytes = r.end - r.begin;
+    global = &locateGlobal(w, lane, first, bytes, chunk);
+    Counters &c = w.home.counted;
+    (loads ? c.globalReadBytes : c.globalWriteBytes) += bytes;
     // Rows may share a sector.
-    (Loads ? C.GlobalReadSectors : C.GlobalWriteSectors) +=
-        (First + Bytes - 1) / 32 - First / 32 + (First / 32 != LastSector);
-    LastSector = (First + Bytes - 1) / 32;
-    if (Loads)
-      W.Home.Global.protect(getOwnEnd().By, Collective, *Global, First, Bytes);
+    (loads ? c.globalReadSectors : c.globalWriteSectors) +=
+        (first + bytes - 1) / 32 - first / 32 + (first / 32 != lastSector);
+    lastSector = (first + bytes - 1) / 32;
+    if (loads)
+      w.home.global.protect(getOwnEnd().by, collective, *global, first, bytes);
   }
-  for (uint32_t Byte = 0; Byte < R.Bytes; Byte += Chunk) {
-    uint32_t At = swizzle(Start + R.Offset + Byte, R.Swizzle);
-    if (!W.Parent.Shared.contains(At, Chunk))
-      W.fail(FaultKind::OutOfBounds, "the swizzled box leaves shared memory",
-             Lane);
-    unsigned Valid =
-        Byte >= R.Begin && Byte < R.End ? std::min(R.End - Byte, Chunk) : 0;
-    if (Loads)
-      loadChunk(At, Global, R.Global + Byte, Valid, R.Fill.data());
-    else if (Valid)
-      storeChunk(At, *Global, R.Global + Byte, Valid);
+  for (uint32_t byte = 0; byte < r.bytes; byte += chunk) {
+    uint32_t at = swizzle(start + r.offset + byte, r.swizzle);
+    if (!w.parent.shared.contains(at, chunk))
+      w.fail(FaultKind::OutOfBounds, "the swizzled box leaves shared memory",
+             lane);
+    unsigned valid =
+        byte >= r.begin && byte < r.end ? std::min(r.end - byte, chunk) : 0;
+    if (loads)
+      loadChunk(at, global, r.global + byte, valid, r.fill.data());
+    else if (valid)
+      storeChunk(at, *global, r.global + byte, valid);
   }
 }
 
 const BulkCopy::End &BulkCopy::getOwnEnd() const {
-  for (const End &Candidate : Ends)
-    if (Candidate.In == &W.Parent)
-      return Candidate;
-  return Ends[0];
+  for (const End &candidate : ends)
+    if (candidate.in == &w.parent)
+      return candidate;
+  return ends[0];
 }
 
-BulkForm::BulkForm(Decoder &D) {
-  D.requireCapability(90);
-  HasPolicy = takeCacheHints(D);
-  D.require("global");
-  Loads = D.requireOneOf({"bulk_group", "mbarrier::complete_tx::bytes"});
-  if (!Loads) {
-    D.require("shared::cta");
-    D.Is.In = Space::Global;
+BulkForm::BulkForm(Decoder &d) {
+  d.requireCapability(90);
+  hasPolicy = takeCacheHints(d);
+  d.require("global");
+  loads = d.requireOneOf({"bulk_group", "mbarrier::complete_tx::bytes"});
+  if (!loads) {
+    d.require("shared::cta");
+    d.is.in = Space::Global;
     return;
   }
-  D.Is.In = D.requireOneOf({"shared::cta", "shared::cluster"})
+  d.is.in = d.requireOneOf({"shared::cta", "shared::cluster"})
                 ? Space::SharedCluster
                 : Space::Shared;
-  D.Is.Op = D.take("multicast::cluster") ? BulkCopy::Multicast : 0;
+  d.is.op = d.take("multicast::cluster") ? BulkCopy::multicast : 0;
 }
 
-void BulkForm::finish(Decoder &D, Handler Run, const std::string &Name) const {
-  if (Loads)
-    D.address(D.next());
-  bool Multicasts = D.Is.Op == BulkCopy::Multicast;
-  if (Multicasts)
-    D.use(D.next(), Type::B16);
-  if (HasPolicy)
-    D.next();
-  D.emit(Run, concat(Name, Loads ? " load" : " store",
-                     Multicasts ? concat("\n", Name.substr(0, Name.find(' ')),
+void BulkForm::finish(Decoder &d, Handler run, const std::string &name) const {
+  if (loads)
+    d.address(d.next());
+  bool multicasts = d.is.op == BulkCopy::multicast;
+  if (multicasts)
+    d.use(d.next(), Type::B16);
+  if (hasPolicy)
+    d.next();
+  d.emit(run, concat(name, loads ? " load" : " store",
+                     multicasts ? concat("\n", name.substr(0, name.find(' ')),
                                          " multicast")
                                 : ""));
 }
 
-static void runBulkCopy(Warp &W, const Instruction &I, Mask Active) {
-  for (unsigned L : SetBits(Active)) {
-    auto Bytes = W.getClean<uint32_t>(I.use(2), L, "the copy's size");
-    if (Bytes % 16)
-      W.fail(FaultKind::Misaligned,
-             concat("a bulk copy's size must be a multiple of 16, not ", Bytes),
-             L);
-    Address Global = getAddress(W, I, I.Is.In == Space::Global ? 0 : 1, L);
-    BulkCopy(W, L, Bytes, 16)
-        .copyRow({.Global = Global, .Bytes = Bytes, .End = Bytes});
+static void runBulkCopy(Warp &w, const Instruction &i, Mask active) {
+  for (unsigned l : SetBits(active)) {
+    auto bytes = w.getClean<uint32_t>(i.use(2), l, "the copy's size");
+    if (bytes % 16)
+      w.fail(FaultKind::Misaligned,
+             concat("a bulk copy's size must be a multiple of 16, not ", bytes),
+             l);
+    Address global = getAddress(w, i, i.is.in == Space::Global ? 0 : 1, l);
+    BulkCopy(w, l, bytes, 16)
+        .copyRow({.global = global, .bytes = bytes, .end = bytes});
   }
-  W.Home.noteVariant(W);
+  w.home.noteVariant(w);
 }
 
-static void decodeBulk(Decoder &D) {
-  D.requireCapability(90);
-  if (decodeGroup<&Warp::Stores>(D, "cp.async.bulk"))
+static void decodeBulk(Decoder &d) {
+  d.requireCapability(90);
+  if (decodeGroup<&Warp::stores>(d, "cp.async.bulk"))
     return;
-  if (D.take("tensor"))
-    return decodeTensorCopy(D);
-  BulkForm Form(D);
-  D.address(D.next());
-  D.address(D.next());
-  D.use(D.next(), Type::U32);
-  Form.finish(D, runBulkCopy, "cp.async.bulk");
+  if (d.take("tensor"))
+    return decodeTensorCopy(d);
+  BulkForm form(d);
+  d.address(d.next());
+  d.address(d.next());
+  d.use(d.next(), Type::U32);
+  form.finish(d, runBulkCopy, "cp.async.bulk");
 }
 
-static void decodeCp(Decoder &D) {
-  if (D.has("reduce") || D.has("prefetch"))
-    D.unknown();
-  D.require("async");
-  if (D.take("bulk"))
-    decodeBulk(D);
-  else if (D.take("mbarrier"))
-    decodeCopyArrival(D);
-  else if (!decodeGroup<&Warp::Copies>(D, "cp.async"))
-    decodeCopy(D);
+static void decodeCp(Decoder &d) {
+  if (d.has("reduce") || d.has("prefetch"))
+    d.unknown();
+  d.require("async");
+  if (d.take("bulk"))
+    decodeBulk(d);
+  else if (d.take("mbarrier"))
+    decodeCopyArrival(d);
+  else if (!decodeGroup<&Warp::copies>(d, "cp.async"))
+    decodeCopy(d);
 }
 
 Mnemonics getCopyMnemonics() {
-  static constexpr Mnemonic Table[] = {{"cp", decodeCp}};
-  return Table;
+  static constexpr Mnemonic table[] = {{"cp", decodeCp}};
+  return table;
 }
 
 } // namespace ncd::sim

@@ -11,230 +11,230 @@ enum FloatOp : uint8_t {
   Add, Sub, Mul, Fma, Mad, Div, Min, Max, Abs, Neg,
   Rcp, Sqrt, Rsqrt, Ex2, Lg2, Sin, Cos, Tanh,
 };
-constexpr std::string_view Names[] = {
+constexpr std::string_view names[] = {
   "add", "sub", "mul", "fma", "mad", "div", "min", "max", "abs", "neg",
   "rcp", "sqrt", "rsqrt", "ex2", "lg2", "sin", "cos", "tanh",
 };
 // clang-format on
 
-/// The bit of `Mode::Imm` for min.NaN and max.NaN.
-constexpr uint32_t PropagatesNaN = 1;
+/// The bit of `Mode::imm` for min.NaN and max.NaN.
+constexpr uint32_t propagatesNaN = 1;
 
 } // namespace
 
-/// A NaN loses unless `.NaN` is given, and -0 is less than +0.
+/// A NaN loses unless `.naN` is given, and -0 is less than +0.
 template <FloatOp F, typename T>
-static T extremum(const Mode &Is, T A, T B) {
-  bool FirstIsLess = A < B || (A == B && std::signbit(A));
-  T Ordered = FirstIsLess == (F == Min) ? A : B;
-  T Unordered = Is.Imm & PropagatesNaN ? A + B : A != A ? B : A;
-  return A != A || B != B ? Unordered : Ordered;
+static T extremum(const Mode &is, T a, T b) {
+  bool firstIsLess = a < b || (a == b && std::signbit(a));
+  T ordered = firstIsLess == (F == Min) ? a : b;
+  T unordered = is.imm & propagatesNaN ? a + b : a != a ? b : a;
+  return a != a || b != b ? unordered : ordered;
 }
 
 /// Hardware's sin, cos and tanh are coarse. Rounding them to about their
 /// documented error keeps a kernel from passing here on bits it will not get.
-static float coarsenTrigonometric(float X) {
-  return std::nearbyint(X * 0x1p21f) * 0x1p-21f;
+static float coarsenTrigonometric(float x) {
+  return std::nearbyint(x * 0x1p21f) * 0x1p-21f;
 }
-static float coarsenTanh(float X) {
-  uint32_t Bits = std::bit_cast<uint32_t>(X);
-  return X != X ? X : std::bit_cast<float>((Bits + 0x800) & ~0xfffu);
+static float coarsenTanh(float x) {
+  uint32_t bits = std::bit_cast<uint32_t>(x);
+  return x != x ? x : std::bit_cast<float>((bits + 0x800) & ~0xfffu);
 }
 
 template <FloatOp F, typename T>
-static T evaluate(const Mode &Is, T A, T B = 0, T C = 0) {
+static T evaluate(const Mode &is, T a, T b = 0, T c = 0) {
   switch (F) {
   case Add:
-    return A + B;
+    return a + b;
   case Sub:
-    return A - B;
+    return a - b;
   case Mul:
-    return A * B;
+    return a * b;
   case Fma:
   case Mad:
-    return std::fma(A, B, C);
+    return std::fma(a, b, c);
   case Div:
-    return A / B;
+    return a / b;
   case Min:
   case Max:
-    return extremum<F>(Is, A, B);
+    return extremum<F>(is, a, b);
   case Abs:
-    return std::fabs(A);
+    return std::fabs(a);
   case Neg:
-    return -A;
+    return -a;
   case Rcp:
-    return 1 / A;
+    return 1 / a;
   case Sqrt:
-    return std::sqrt(A);
+    return std::sqrt(a);
   case Rsqrt:
-    return T(1 / std::sqrt(double(A)));
+    return T(1 / std::sqrt(double(a)));
   case Ex2:
-    return std::exp2(A);
+    return std::exp2(a);
   case Lg2:
-    return std::log2(A);
+    return std::log2(a);
   case Sin:
-    return coarsenTrigonometric(std::sin(A));
+    return coarsenTrigonometric(std::sin(a));
   case Cos:
-    return coarsenTrigonometric(std::cos(A));
+    return coarsenTrigonometric(std::cos(a));
   case Tanh:
-    return coarsenTanh(std::tanh(A));
+    return coarsenTanh(std::tanh(a));
   }
-  return A;
+  return a;
 }
 
-constexpr unsigned getArity(FloatOp F) {
-  return F == Fma || F == Mad ? 3 : F <= Max ? 2 : 1;
+constexpr unsigned getArity(FloatOp f) {
+  return f == Fma || f == Mad ? 3 : f <= Max ? 2 : 1;
 }
 
 template <FloatOp F, typename T>
-static void emitWide(Decoder &D) {
+static void emitWide(Decoder &d) {
   if constexpr (getArity(F) == 1)
-    compute(D, [](const Mode &Is, T A) {
-      return finish(Is, evaluate<F>(Is, flush(Is, A)));
+    compute(d, [](const Mode &is, T a) {
+      return finish(is, evaluate<F>(is, flush(is, a)));
     });
   else if constexpr (getArity(F) == 2)
-    compute(D, [](const Mode &Is, T A, T B) {
-      return finish(Is, evaluate<F>(Is, flush(Is, A), flush(Is, B)));
+    compute(d, [](const Mode &is, T a, T b) {
+      return finish(is, evaluate<F>(is, flush(is, a), flush(is, b)));
     });
   else
-    compute(D, [](const Mode &Is, T A, T B, T C) {
-      return finish(Is,
-                    evaluate<F>(Is, flush(Is, A), flush(Is, B), flush(Is, C)));
+    compute(d, [](const Mode &is, T a, T b, T c) {
+      return finish(is,
+                    evaluate<F>(is, flush(is, a), flush(is, b), flush(is, c)));
     });
 }
 
 /// Computes in f64, which leaves one rounding that matters.
 template <FloatOp F>
-[[gnu::noinline]] static uint16_t evaluateHalf(const Mode &Is, uint16_t A,
-                                               uint16_t B, uint16_t C) {
-  Type Ty = getElement(Is.Ty);
-  uint16_t Exponent = Ty == Type::F16 ? 0x7c00 : 0x7f80;
-  auto Flush = [&](uint16_t X) -> uint16_t {
-    return Is.Ftz && !(X & Exponent) ? X & 0x8000 : X;
+[[gnu::noinline]] static uint16_t evaluateHalf(const Mode &is, uint16_t a,
+                                               uint16_t b, uint16_t c) {
+  Type ty = getElement(is.ty);
+  uint16_t exponent = ty == Type::F16 ? 0x7c00 : 0x7f80;
+  auto flush = [&](uint16_t x) -> uint16_t {
+    return is.ftz && !(x & exponent) ? x & 0x8000 : x;
   };
-  auto Widen = [&](uint16_t X) -> double {
-    return Ty == Type::F16 ? widenF16(Flush(X)) : widenBF16(Flush(X));
+  auto widen = [&](uint16_t x) -> double {
+    return ty == Type::F16 ? widenF16(flush(x)) : widenBF16(flush(x));
   };
-  double Result = evaluate<F>(Is, Widen(A), Widen(B), Widen(C));
-  if (Is.Saturate)
-    Result = saturate(Result);
-  if (Is.Relu && Result < 0)
-    Result = 0;
-  return Flush(encodeFloat(Result, Ty));
+  double result = evaluate<F>(is, widen(a), widen(b), widen(c));
+  if (is.saturate)
+    result = saturate(result);
+  if (is.relu && result < 0)
+    result = 0;
+  return flush(encodeFloat(result, ty));
 }
 
 template <FloatOp F>
-static void emitHalves(Decoder &D) {
-  const Operand &Result = D.next();
-  std::vector<Operand> Inputs;
-  for (unsigned N = 0; N < getArity(F); ++N)
-    Inputs.push_back(D.next());
-  auto Emit = [&](const Operand &To, std::vector<Operand> From) {
-    From.resize(3, Decoder::makeInteger(0));
+static void emitHalves(Decoder &d) {
+  const Operand &result = d.next();
+  std::vector<Operand> inputs;
+  for (unsigned n = 0; n < getArity(F); ++n)
+    inputs.push_back(d.next());
+  auto emit = [&](const Operand &to, std::vector<Operand> from) {
+    from.resize(3, Decoder::makeInteger(0));
     if (F >= Ex2)
-      D.Inst.Flags |= Instruction::Special;
-    compute(D,
-            [](const Mode &Is, uint16_t A, uint16_t B, uint16_t C) {
-              return evaluateHalf<F>(Is, A, B, C);
+      d.inst.flags |= Instruction::Special;
+    compute(d,
+            [](const Mode &is, uint16_t a, uint16_t b, uint16_t c) {
+              return evaluateHalf<F>(is, a, b, c);
             },
-            {To, From[0], From[1], From[2]});
+            {to, from[0], from[1], from[2]});
   };
-  D.Inst.Flags = 0;
-  if (!isPair(D.Is.Ty))
-    return Emit(Result, Inputs);
-  Operand Low = D.makeTemporary(16), High = D.makeTemporary(16);
-  Emit(Low, takeHalves(D, Inputs, 0));
-  Emit(High, takeHalves(D, Inputs, 1));
-  emitPack(D, Type::B32, Result, {Low, High});
+  d.inst.flags = 0;
+  if (!isPair(d.is.ty))
+    return emit(result, inputs);
+  Operand low = d.makeTemporary(16), high = d.makeTemporary(16);
+  emit(low, takeHalves(d, inputs, 0));
+  emit(high, takeHalves(d, inputs, 1));
+  emitPack(d, Type::B32, result, {low, high});
 }
 
 /// Takes the rounding, or `.approx`.
-static void takePrecision(Decoder &D, FloatOp F) {
-  bool Transcendental = F >= Rsqrt;
-  if (Transcendental)
-    D.require("approx");
-  if (F >= Rcp || F == Div)
-    D.Inst.Flags |= Instruction::Special;
-  if (Transcendental || (F >= Min && F <= Neg) ||
-      ((F >= Rcp || F == Div) && D.takeOneOf({"approx", "full"})))
+static void takePrecision(Decoder &d, FloatOp f) {
+  bool transcendental = f >= Rsqrt;
+  if (transcendental)
+    d.require("approx");
+  if (f >= Rcp || f == Div)
+    d.inst.flags |= Instruction::Special;
+  if (transcendental || (f >= Min && f <= Neg) ||
+      ((f >= Rcp || f == Div) && d.takeOneOf({"approx", "full"})))
     return;
-  if (isHalf(D.Is.Ty)) {
-    D.take("rn");
+  if (isHalf(d.is.ty)) {
+    d.take("rn");
     return;
   }
-  D.Is.Round = Rounding(D.takeOneOf({"rn", "rz", "rm", "rp"}).value_or(0));
-  if (D.Is.Round != Rounding::Nearest)
-    D.Inst.Flags |= Instruction::Rounded;
+  d.is.round = Rounding(d.takeOneOf({"rn", "rz", "rm", "rp"}).value_or(0));
+  if (d.is.round != Rounding::Nearest)
+    d.inst.flags |= Instruction::Rounded;
 }
 
 template <FloatOp F>
-static void decode(Decoder &D) {
-  Type Ty = D.Is.Ty = D.takeType();
-  D.Is.Ftz = D.take("ftz");
-  D.Is.Saturate = F <= Mad && D.take("sat");
-  D.Is.Relu = F == Fma && isHalf(Ty) && D.take("relu");
-  if ((F == Min || F == Max) && D.take("NaN"))
-    D.Is.Imm = PropagatesNaN;
-  bool Approximates = D.has("approx");
-  takePrecision(D, F);
+static void decode(Decoder &d) {
+  Type ty = d.is.ty = d.takeType();
+  d.is.ftz = d.take("ftz");
+  d.is.saturate = F <= Mad && d.take("sat");
+  d.is.relu = F == Fma && isHalf(ty) && d.take("relu");
+  if ((F == Min || F == Max) && d.take("NaN"))
+    d.is.imm = propagatesNaN;
+  bool approximates = d.has("approx");
+  takePrecision(d, F);
 
-  if (F == Div && Approximates && Ty == Type::F32)
+  if (F == Div && approximates && ty == Type::F32)
     // a * (1 / b), whose reciprocal underflows for b beyond 2^126.
-    return compute(D, [](const Mode &Is, float A, float B) {
-      float Scale = std::fabs(B) > 0x1p126f ? std::copysign(INFINITY, B) : B;
-      return finish(Is, flush(Is, A) / flush(Is, Scale));
+    return compute(d, [](const Mode &is, float a, float b) {
+      float scale = std::fabs(b) > 0x1p126f ? std::copysign(INFINITY, b) : b;
+      return finish(is, flush(is, a) / flush(is, scale));
     });
-  if (Ty == Type::F32)
-    return emitWide<F, float>(D);
+  if (ty == Type::F32)
+    return emitWide<F, float>(d);
   if constexpr (F <= Rsqrt) {
-    if (Ty == Type::F64)
-      return emitWide<F, double>(D);
+    if (ty == Type::F64)
+      return emitWide<F, double>(d);
   }
   if constexpr ((F <= Neg && F != Div && F != Mad) || F == Ex2 || F == Tanh) {
-    if (isHalf(Ty))
-      return emitHalves<F>(D);
+    if (isHalf(ty))
+      return emitHalves<F>(d);
   }
-  D.unknown();
+  d.unknown();
 }
 
-void decodeFloatArithmetic(Decoder &D) {
+void decodeFloatArithmetic(Decoder &d) {
   [&]<size_t... F>(std::index_sequence<F...>) {
-    (void)((D.is(Names[F]) && (decode<FloatOp(F)>(D), true)) || ...);
-  }(std::make_index_sequence<std::size(Names)>());
+    (void)((d.isNamed(names[F]) && (decode<FloatOp(F)>(d), true)) || ...);
+  }(std::make_index_sequence<std::size(names)>());
 }
 
-static void decodeCopysign(Decoder &D) {
-  forUnsigned(D, D.takeType(), [&]<typename T>() {
-    compute(D, [](T Sign, T Magnitude) {
-      constexpr T Top = T(1) << (8 * sizeof(T) - 1);
-      return T((Sign & Top) | (Magnitude & ~Top));
+static void decodeCopysign(Decoder &d) {
+  forUnsigned(d, d.takeType(), [&]<typename T>() {
+    compute(d, [](T sign, T magnitude) {
+      constexpr T top = T(1) << (8 * sizeof(T) - 1);
+      return T((sign & top) | (magnitude & ~top));
     });
   });
 }
 
-static void decodeTestp(Decoder &D) {
+static void decodeTestp(Decoder &d) {
   // One bit for each of NaN, infinite, zero, subnormal and normal.
-  constexpr uint8_t Classes[] = {0b11100, 0b00010, 0b11110,
+  constexpr uint8_t classes[] = {0b11100, 0b00010, 0b11110,
                                  0b00001, 0b10100, 0b01000};
-  D.Is.Op = Classes[D.requireOneOf(
+  d.is.op = classes[d.requireOneOf(
       {"finite", "infinite", "number", "notanumber", "normal", "subnormal"})];
-  auto Emit = [&]<typename T>() {
-    compute(D, [](const Mode &Is, T A) {
-      unsigned Class = A != A          ? 0
-                       : std::isinf(A) ? 1
-                       : A == 0        ? 2
-                                       : 3 + std::isnormal(A);
-      return bool(Is.Op >> Class & 1);
+  auto emit = [&]<typename T>() {
+    compute(d, [](const Mode &is, T a) {
+      unsigned category = a != a          ? 0
+                          : std::isinf(a) ? 1
+                          : a == 0        ? 2
+                                          : 3 + std::isnormal(a);
+      return bool(is.op >> category & 1);
     });
   };
-  if (D.requireOneOf({"f32", "f64"}))
-    Emit.operator()<double>();
+  if (d.requireOneOf({"f32", "f64"}))
+    emit.operator()<double>();
   else
-    Emit.operator()<float>();
+    emit.operator()<float>();
 }
 
 Mnemonics getFloatMnemonics() {
-  static constexpr Mnemonic Table[] = {
+  static constexpr Mnemonic table[] = {
       {"fma", decode<Fma>},   {"rcp", decode<Rcp>},
       {"sqrt", decode<Sqrt>}, {"rsqrt", decode<Rsqrt>},
       {"ex2", decode<Ex2>},   {"lg2", decode<Lg2>},
@@ -242,7 +242,7 @@ Mnemonics getFloatMnemonics() {
       {"tanh", decode<Tanh>}, {"copysign", decodeCopysign},
       {"testp", decodeTestp},
   };
-  return Table;
+  return table;
 }
 
 } // namespace ncd::sim

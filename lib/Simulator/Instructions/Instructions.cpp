@@ -4,37 +4,37 @@
 
 namespace ncd::sim {
 
-DecodeFn findDecoder(std::string_view Name) {
-  static const auto Table = [] {
-    std::unordered_map<std::string_view, DecodeFn> All;
-    for (Mnemonics Family :
+DecodeFn findDecoder(std::string_view name) {
+  static const auto table = [] {
+    std::unordered_map<std::string_view, DecodeFn> all;
+    for (Mnemonics family :
          {getIntegerMnemonics(), getBitMnemonics(), getFloatMnemonics(),
           getCompareMnemonics(), getConvertMnemonics(), getWarpMnemonics(),
           getControlMnemonics(), getMemoryMnemonics(), getAtomicMnemonics(),
           getBarrierMnemonics(), getCopyMnemonics(), getMatrixMnemonics(),
           getWarpgroupMnemonics()})
-      for (const Mnemonic &Entry : Family)
-        All[Entry.Name] = Entry.Decode;
-    return All;
+      for (const Mnemonic &entry : family)
+        all[entry.name] = entry.decode;
+    return all;
   }();
-  auto Found = Table.find(Name);
-  return Found == Table.end() ? nullptr : Found->second;
+  auto found = table.find(name);
+  return found == table.end() ? nullptr : found->second;
 }
 
-void nameKinds(std::string_view Pattern, unsigned Variant,
-               std::set<std::string> &Into) {
-  constexpr const char *Swizzles[] = {"no-swizzle", "swizzle-32", "swizzle-64",
+void nameKinds(std::string_view pattern, unsigned variant,
+               std::set<std::string> &into) {
+  constexpr const char *swizzles[] = {"no-swizzle", "swizzle-32", "swizzle-64",
                                       "swizzle-128"};
-  std::string Name;
-  for (char C : Pattern) {
-    if (C == '\n')
-      Into.insert(std::exchange(Name, {}));
-    else if (C == '%')
-      Name += Swizzles[std::exchange(Variant, Variant >> 2) & 3];
+  std::string name;
+  for (char c : pattern) {
+    if (c == '\n')
+      into.insert(std::exchange(name, {}));
+    else if (c == '%')
+      name += swizzles[std::exchange(variant, variant >> 2) & 3];
     else
-      Name += C;
+      name += c;
   }
-  Into.insert(Name);
+  into.insert(name);
 }
 
 } // namespace ncd::sim

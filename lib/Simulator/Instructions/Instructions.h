@@ -12,12 +12,12 @@ namespace ncd::sim {
 using DecodeFn = void (*)(Decoder &);
 
 struct Mnemonic {
-  std::string_view Name;
-  DecodeFn Decode;
+  std::string_view name;
+  DecodeFn decode;
 };
 using Mnemonics = std::span<const Mnemonic>;
 
-DecodeFn findDecoder(std::string_view Name);
+DecodeFn findDecoder(std::string_view name);
 
 // One table for each file of this folder.
 Mnemonics getIntegerMnemonics();
@@ -35,24 +35,24 @@ Mnemonics getMatrixMnemonics();
 Mnemonics getWarpgroupMnemonics();
 
 // What one file lends to another.
-void decodeFloatArithmetic(Decoder &D);
-void decodeTensorCopy(Decoder &D);
-void decodeCopyArrival(Decoder &D);
-void emitNot(Decoder &D, const Operand &Result, const Operand &Predicate);
-void emitAdd(Decoder &D, bool Wide, const Operand &Result, const Operand &A,
-             const Operand &B);
-void emitMove(Decoder &D, Type Ty, const Operand &Result, const Operand &From);
-void emitPack(Decoder &D, Type Ty, const Operand &Result,
-              const std::vector<Operand> &Parts);
+void decodeFloatArithmetic(Decoder &d);
+void decodeTensorCopy(Decoder &d);
+void decodeCopyArrival(Decoder &d);
+void emitNot(Decoder &d, const Operand &result, const Operand &predicate);
+void emitAdd(Decoder &d, bool wide, const Operand &result, const Operand &a,
+             const Operand &b);
+void emitMove(Decoder &d, Type ty, const Operand &result, const Operand &from);
+void emitPack(Decoder &d, Type ty, const Operand &result,
+              const std::vector<Operand> &parts);
 /// One half of each 32-bit pair, so that the halves keep their own poison.
-std::vector<Operand> takeHalves(Decoder &D, const std::vector<Operand> &Pairs,
-                                unsigned Half);
-void runBranch(Warp &W, const Instruction &I, Mask Active);
+std::vector<Operand> takeHalves(Decoder &d, const std::vector<Operand> &pairs,
+                                unsigned half);
+void runBranch(Warp &w, const Instruction &i, Mask active);
 
-/// Adds the kinds that an instruction ran as. `Pattern` has a line for each,
-/// and each '%' in it takes the next two bits of `Variant` as a swizzle mode.
-void nameKinds(std::string_view Pattern, unsigned Variant,
-               std::set<std::string> &Into);
+/// Adds the kinds that an instruction ran as. `pattern` has a line for each,
+/// and each '%' in it takes the next two bits of `variant` as a swizzle mode.
+void nameKinds(std::string_view pattern, unsigned variant,
+               std::set<std::string> &into);
 
 } // namespace ncd::sim
 

@@ -19,66 +19,66 @@ using Doubled = std::conditional_t<
 
 /// Mnemonics that floats share.
 template <DecodeFn DecodeInteger>
-static void orFloat(Decoder &D) {
-  if (isFloat(D.peekType()))
-    decodeFloatArithmetic(D);
+static void orFloat(Decoder &d) {
+  if (isFloat(d.peekType()))
+    decodeFloatArithmetic(d);
   else
-    DecodeInteger(D);
+    DecodeInteger(d);
 }
 
-void emitAdd(Decoder &D, bool Wide, const Operand &Result, const Operand &A,
-             const Operand &B) {
-  forUnsigned(D, Wide ? Type::U64 : Type::U32, [&]<typename T>() {
-    compute(D, [](T X, T Y) { return T(X + Y); }, {Result, A, B});
+void emitAdd(Decoder &d, bool wide, const Operand &result, const Operand &a,
+             const Operand &b) {
+  forUnsigned(d, wide ? Type::U64 : Type::U32, [&]<typename T>() {
+    compute(d, [](T x, T y) { return T(x + y); }, {result, a, b});
   });
 }
 
-/// `Result = A ± B ± carry`, as `.cc`, addc, subc and madc need it.
-static void emitWithCarry(Decoder &D, Type Ty, const Operand &Result,
-                          const Operand &A, const Operand &B) {
-  bool TakesCarry = D.is("addc") || D.is("subc") || D.is("madc");
-  Operand Flag = D.getCarry(), Out = D.makeTemporary(1);
-  Operand In = TakesCarry ? Flag : Decoder::makeInteger(0);
-  D.Is.Op = D.is("sub") || D.is("subc");
-  bool GivesCarry = D.take("cc");
-  forUnsigned(D, Ty, [&]<typename T>() {
-    if (GivesCarry)
-      compute(D,
-              [](const Mode &Is, T X, T Y, bool Carry) {
-                Doubled<T> Wide = X;
-                return bool((Is.Op ? Wide - Y - Carry : Wide + Y + Carry) >>
+/// `result = a ± b ± carry`, as `.cc`, addc, subc and madc need it.
+static void emitWithCarry(Decoder &d, Type ty, const Operand &result,
+                          const Operand &a, const Operand &b) {
+  bool takesCarry = d.isNamed("addc") || d.isNamed("subc") || d.isNamed("madc");
+  Operand flag = d.getCarry(), out = d.makeTemporary(1);
+  Operand in = takesCarry ? flag : Decoder::makeInteger(0);
+  d.is.op = d.isNamed("sub") || d.isNamed("subc");
+  bool givesCarry = d.take("cc");
+  forUnsigned(d, ty, [&]<typename T>() {
+    if (givesCarry)
+      compute(d,
+              [](const Mode &is, T x, T y, bool carry) {
+                Doubled<T> wide = x;
+                return bool((is.op ? wide - y - carry : wide + y + carry) >>
                             8 * sizeof(T));
               },
-              {Out, A, B, In});
-    compute(D,
-            [](const Mode &Is, T X, T Y, bool Carry) {
-              return T(Is.Op ? X - Y - Carry : X + Y + Carry);
+              {out, a, b, in});
+    compute(d,
+            [](const Mode &is, T x, T y, bool carry) {
+              return T(is.op ? x - y - carry : x + y + carry);
             },
-            {Result, A, B, In});
+            {result, a, b, in});
   });
-  if (GivesCarry)
-    emitMove(D, Type::Pred, Flag, Out);
+  if (givesCarry)
+    emitMove(d, Type::Pred, flag, out);
 }
 
-static void decodeAdd(Decoder &D) {
-  Type Ty = D.takeType();
-  bool Subtracts = D.is("sub");
-  if (D.has("cc") || D.is("addc") || D.is("subc")) {
-    const Operand &Result = D.next(), &A = D.next(), &B = D.next();
-    return emitWithCarry(D, Ty, Result, A, B);
+static void decodeAdd(Decoder &d) {
+  Type ty = d.takeType();
+  bool subtracts = d.isNamed("sub");
+  if (d.has("cc") || d.isNamed("addc") || d.isNamed("subc")) {
+    const Operand &result = d.next(), &a = d.next(), &b = d.next();
+    return emitWithCarry(d, ty, result, a, b);
   }
-  if (Ty == Type::S32 && D.take("sat")) {
-    D.Is.Op = Subtracts;
-    return compute(D, [](const Mode &Is, int32_t A, int32_t B) {
-      int64_t Exact = Is.Op ? int64_t(A) - B : int64_t(A) + B;
-      return int32_t(std::clamp<int64_t>(Exact, INT32_MIN, INT32_MAX));
+  if (ty == Type::S32 && d.take("sat")) {
+    d.is.op = subtracts;
+    return compute(d, [](const Mode &is, int32_t a, int32_t b) {
+      int64_t exact = is.op ? int64_t(a) - b : int64_t(a) + b;
+      return int32_t(std::clamp<int64_t>(exact, INT32_MIN, INT32_MAX));
     });
   }
-  forUnsigned(D, Ty, [&]<typename T>() {
-    if (Subtracts)
-      compute(D, [](T A, T B) { return T(A - B); });
+  forUnsigned(d, ty, [&]<typename T>() {
+    if (subtracts)
+      compute(d, [](T a, T b) { return T(a - b); });
     else
-      compute(D, [](T A, T B) { return T(A + B); });
+      compute(d, [](T a, T b) { return T(a + b); });
   });
 }
 
@@ -86,97 +86,97 @@ namespace {
 enum Part { Low, High, Wide };
 } // namespace
 
-static void emitProduct(Decoder &D, Type Ty, unsigned Which, Operands Given) {
-  if (Which == Low)
-    return forUnsigned(D, Ty, [&]<typename T>() {
-      compute(D, [](T A, T B) { return T(Wrapping<T>(A) * B); }, Given);
+static void emitProduct(Decoder &d, Type ty, unsigned which, Operands given) {
+  if (which == Low)
+    return forUnsigned(d, ty, [&]<typename T>() {
+      compute(d, [](T a, T b) { return T(Wrapping<T>(a) * b); }, given);
     });
-  forInteger(D, Ty, [&]<typename T>() {
-    if (Which == High)
+  forInteger(d, ty, [&]<typename T>() {
+    if (which == High)
       compute(
-          D, [](T A, T B) { return T(Doubled<T>(A) * B >> 8 * sizeof(T)); },
-          Given);
+          d, [](T a, T b) { return T(Doubled<T>(a) * b >> 8 * sizeof(T)); },
+          given);
     else if constexpr (sizeof(T) < 8)
-      compute(D, [](T A, T B) { return Doubled<T>(Doubled<T>(A) * B); }, Given);
+      compute(d, [](T a, T b) { return Doubled<T>(Doubled<T>(a) * b); }, given);
     else
-      D.unknown();
+      d.unknown();
   });
 }
 
-static void decodeMul(Decoder &D) {
-  emitProduct(D, D.takeType(), D.requireOneOf({"lo", "hi", "wide"}), {});
+static void decodeMul(Decoder &d) {
+  emitProduct(d, d.takeType(), d.requireOneOf({"lo", "hi", "wide"}), {});
 }
 
-static void decodeMad(Decoder &D) {
-  Type Ty = D.takeType();
-  unsigned Which = D.requireOneOf({"lo", "hi", "wide"});
-  bool Carries = D.has("cc") || D.is("madc");
-  if (Which == Low && !Carries)
-    return forUnsigned(D, Ty, [&]<typename T>() {
-      compute(D, [](T A, T B, T C) { return T(Wrapping<T>(A) * B + C); });
+static void decodeMad(Decoder &d) {
+  Type ty = d.takeType();
+  unsigned which = d.requireOneOf({"lo", "hi", "wide"});
+  bool carries = d.has("cc") || d.isNamed("madc");
+  if (which == Low && !carries)
+    return forUnsigned(d, ty, [&]<typename T>() {
+      compute(d, [](T a, T b, T c) { return T(Wrapping<T>(a) * b + c); });
     });
-  const Operand &Result = D.next(), &A = D.next(), &B = D.next(), &C = D.next();
-  unsigned Bits = getBits(Ty) * (Which == Wide ? 2 : 1);
-  if (Bits != 32 && Bits != 64)
-    D.unknown();
-  Operand Product = D.makeTemporary(Bits);
-  emitProduct(D, Ty, Which, {Product, A, B});
-  if (Carries)
-    emitWithCarry(D, Ty, Result, Product, C);
+  const Operand &result = d.next(), &a = d.next(), &b = d.next(), &c = d.next();
+  unsigned bits = getBits(ty) * (which == Wide ? 2 : 1);
+  if (bits != 32 && bits != 64)
+    d.unknown();
+  Operand product = d.makeTemporary(bits);
+  emitProduct(d, ty, which, {product, a, b});
+  if (carries)
+    emitWithCarry(d, ty, result, product, c);
   else
-    emitAdd(D, Bits == 64, Result, Product, C);
+    emitAdd(d, bits == 64, result, product, c);
 }
 
 /// Dividing by zero gives an unspecified value, not a trap.
-static void decodeDiv(Decoder &D) {
-  D.Is.Op = D.is("rem");
-  forInteger(D, D.takeType(), [&]<typename T>() {
-    compute(D, [](const Mode &Is, T A, T B) {
-      if (B == 0)
+static void decodeDiv(Decoder &d) {
+  d.is.op = d.isNamed("rem");
+  forInteger(d, d.takeType(), [&]<typename T>() {
+    compute(d, [](const Mode &is, T a, T b) {
+      if (b == 0)
         return T(-1);
-      if (std::is_signed_v<T> && B == T(-1))
-        return T(Is.Op ? 0 : 0 - Wrapping<T>(A));
-      return T(Is.Op ? A % B : A / B);
+      if (std::is_signed_v<T> && b == T(-1))
+        return T(is.op ? 0 : 0 - Wrapping<T>(a));
+      return T(is.op ? a % b : a / b);
     });
   });
 }
 
-static void decodeSign(Decoder &D) {
-  D.Is.Op = D.is("neg");
-  forUnsigned(D, D.takeType(), [&]<typename T>() {
-    compute(D, [](const Mode &Is, T A) {
-      return T(Is.Op || std::make_signed_t<T>(A) < 0 ? 0 - A : A);
+static void decodeSign(Decoder &d) {
+  d.is.op = d.isNamed("neg");
+  forUnsigned(d, d.takeType(), [&]<typename T>() {
+    compute(d, [](const Mode &is, T a) {
+      return T(is.op || std::make_signed_t<T>(a) < 0 ? 0 - a : a);
     });
   });
 }
 
-static void decodeExtremum(Decoder &D) {
-  D.Is.Op = D.is("max");
-  D.Is.Relu = D.take("relu");
-  forInteger(D, D.takeType(), [&]<typename T>() {
-    compute(D, [](const Mode &Is, T A, T B) {
-      T Result = Is.Op ? std::max(A, B) : std::min(A, B);
-      return Is.Relu ? std::max(Result, T(0)) : Result;
+static void decodeExtremum(Decoder &d) {
+  d.is.op = d.isNamed("max");
+  d.is.relu = d.take("relu");
+  forInteger(d, d.takeType(), [&]<typename T>() {
+    compute(d, [](const Mode &is, T a, T b) {
+      T result = is.op ? std::max(a, b) : std::min(a, b);
+      return is.relu ? std::max(result, T(0)) : result;
     });
   });
 }
 
-static void decodeDp4a(Decoder &D) {
-  D.Is.From = D.takeType();
-  D.Is.From2 = D.takeType();
-  compute(D, [](const Mode &Is, uint32_t A, uint32_t B, uint32_t Sum) {
-    for (unsigned Shift = 0; Shift < 32; Shift += 8) {
-      auto Byte = [&](uint32_t Word, Type Ty) -> int {
-        return isSigned(Ty) ? int8_t(Word >> Shift) : uint8_t(Word >> Shift);
+static void decodeDp4a(Decoder &d) {
+  d.is.from = d.takeType();
+  d.is.from2 = d.takeType();
+  compute(d, [](const Mode &is, uint32_t a, uint32_t b, uint32_t sum) {
+    for (unsigned shift = 0; shift < 32; shift += 8) {
+      auto byte = [&](uint32_t word, Type ty) -> int {
+        return isSigned(ty) ? int8_t(word >> shift) : uint8_t(word >> shift);
       };
-      Sum += Byte(A, Is.From) * Byte(B, Is.From2);
+      sum += byte(a, is.from) * byte(b, is.from2);
     }
-    return Sum;
+    return sum;
   });
 }
 
 Mnemonics getIntegerMnemonics() {
-  static constexpr Mnemonic Table[] = {
+  static constexpr Mnemonic table[] = {
       {"add", orFloat<decodeAdd>},
       {"sub", orFloat<decodeAdd>},
       {"addc", decodeAdd},
@@ -192,7 +192,7 @@ Mnemonics getIntegerMnemonics() {
       {"max", orFloat<decodeExtremum>},
       {"dp4a", decodeDp4a},
   };
-  return Table;
+  return table;
 }
 
 } // namespace ncd::sim

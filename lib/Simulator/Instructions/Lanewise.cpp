@@ -4,82 +4,82 @@
 
 namespace ncd::sim::detail {
 
-constexpr unsigned MaxInputs = 4;
+constexpr unsigned maxInputs = 4;
 
-static unsigned countBytes(Type Ty) { return std::max(1u, getBytes(Ty)); }
+static unsigned countBytes(Type ty) { return std::max(1u, getBytes(ty)); }
 
-static Mask getPoison(const Warp &W, Slot S, Type Ty) {
-  Mask Bad = 0;
-  for (unsigned Byte = 0; Byte < countBytes(Ty); ++Byte)
-    Bad |= W.Poisons[S + Byte / 4].Byte[Byte % 4];
-  return Bad;
+static Mask getPoison(const Warp &w, Slot s, Type ty) {
+  Mask bad = 0;
+  for (unsigned byte = 0; byte < countBytes(ty); ++byte)
+    bad |= w.poisons[s + byte / 4].byte[byte % 4];
+  return bad;
 }
 
 /// The bits of the result that change as the uninitialised bytes of each input
 /// go from all zeros to all ones. For bitwise operations that is exact.
-static uint64_t probeLane(const Warp &W, const Instruction &I, unsigned Lane,
-                          ScalarFn Probe, std::span<const Type> Inputs) {
-  uint64_t Known[MaxInputs], Unknown[MaxInputs] = {};
-  unsigned Spoiled = 0;
-  for (unsigned N = 0; N < Inputs.size(); ++N) {
-    Slot S = I.use(N);
-    for (unsigned Byte = 0; Byte < countBytes(Inputs[N]); ++Byte)
-      if (hasLane(W.Poisons[S + Byte / 4].Byte[Byte % 4], Lane))
-        Unknown[N] |= uint64_t(0xff) << 8 * Byte;
-    Known[N] = Inputs[N] == Type::Pred    ? W.get<bool>(S, Lane)
-               : getBits(Inputs[N]) == 64 ? W.get<uint64_t>(S, Lane)
-                                          : W.get<uint32_t>(S, Lane);
-    Known[N] &= ~Unknown[N];
-    Spoiled |= unsigned(Unknown[N] != 0) << N;
+static uint64_t probeLane(const Warp &w, const Instruction &i, unsigned lane,
+                          ScalarFn probe, std::span<const Type> inputs) {
+  uint64_t known[maxInputs], unknown[maxInputs] = {};
+  unsigned spoiled = 0;
+  for (unsigned n = 0; n < inputs.size(); ++n) {
+    Slot s = i.use(n);
+    for (unsigned byte = 0; byte < countBytes(inputs[n]); ++byte)
+      if (hasLane(w.poisons[s + byte / 4].byte[byte % 4], lane))
+        unknown[n] |= uint64_t(0xff) << 8 * byte;
+    known[n] = inputs[n] == Type::Pred    ? w.get<bool>(s, lane)
+               : getBits(inputs[n]) == 64 ? w.get<uint64_t>(s, lane)
+                                          : w.get<uint32_t>(s, lane);
+    known[n] &= ~unknown[n];
+    spoiled |= unsigned(unknown[n] != 0) << n;
   }
-  uint64_t Reference = Probe(I.Is, Known), Changed = 0;
-  for (unsigned Ones = Spoiled; Ones; Ones = (Ones - 1) & Spoiled) {
-    uint64_t Trial[MaxInputs];
-    for (unsigned N = 0; N < Inputs.size(); ++N)
-      Trial[N] = Known[N] | (Ones >> N & 1 ? Unknown[N] : 0);
-    Changed |= Probe(I.Is, Trial) ^ Reference;
+  uint64_t reference = probe(i.is, known), changed = 0;
+  for (unsigned ones = spoiled; ones; ones = (ones - 1) & spoiled) {
+    uint64_t trial[maxInputs];
+    for (unsigned n = 0; n < inputs.size(); ++n)
+      trial[n] = known[n] | (ones >> n & 1 ? unknown[n] : 0);
+    changed |= probe(i.is, trial) ^ reference;
   }
-  return Changed;
+  return changed;
 }
 
-void spreadPoison(Warp &W, const Instruction &I, Mask Active, ScalarFn Probe,
-                  std::span<const Type> Signature) {
-  std::span<const Type> Inputs = Signature.subspan(1);
-  Mask Spoiled = 0;
-  uint32_t Origin = Warp::NeverSet;
-  for (unsigned N = 0; N < Inputs.size(); ++N) {
-    Mask Bad = getPoison(W, I.use(N), Inputs[N]) & Active;
-    Spoiled |= Bad;
-    if (Bad)
-      Origin = std::min(Origin, W.Origins[I.use(N)]);
+void spreadPoison(Warp &w, const Instruction &i, Mask active, ScalarFn probe,
+                  std::span<const Type> signature) {
+  std::span<const Type> inputs = signature.subspan(1);
+  Mask spoiled = 0;
+  uint32_t origin = Warp::neverSet;
+  for (unsigned n = 0; n < inputs.size(); ++n) {
+    Mask bad = getPoison(w, i.use(n), inputs[n]) & active;
+    spoiled |= bad;
+    if (bad)
+      origin = std::min(origin, w.origins[i.use(n)]);
   }
 
-  Mask Bytes[8];
-  std::fill_n(Bytes, 8, Probe ? 0 : Spoiled);
-  for (unsigned Lane : SetBits(Probe ? Spoiled : 0)) {
-    uint64_t Changed = probeLane(W, I, Lane, Probe, Inputs);
-    if (Signature[0] == Type::Pred)
-      Changed = -Changed;
-    for (unsigned Byte = 0; Byte < 8; ++Byte)
-      Bytes[Byte] |= Mask(uint8_t(Changed >> 8 * Byte) != 0) << Lane;
+  Mask bytes[8];
+  std::fill_n(bytes, 8, probe ? 0 : spoiled);
+  for (unsigned lane : SetBits(probe ? spoiled : 0)) {
+    uint64_t changed = probeLane(w, i, lane, probe, inputs);
+    if (signature[0] == Type::Pred)
+      changed = -changed;
+    for (unsigned byte = 0; byte < 8; ++byte)
+      bytes[byte] |= Mask(uint8_t(changed >> 8 * byte) != 0) << lane;
   }
-  for (unsigned Byte = 0; Byte < std::max(4u, getBytes(Signature[0])); ++Byte) {
-    Mask &Bad = W.Poisons[I.def(0) + Byte / 4].Byte[Byte % 4];
-    Bad = (Bad & ~Active) | Bytes[Byte];
-    W.Origins[I.def(0) + Byte / 4] = Origin;
+  for (unsigned byte = 0; byte < std::max(4u, getBytes(signature[0])); ++byte) {
+    Mask &bad = w.poisons[i.def(0) + byte / 4].byte[byte % 4];
+    bad = (bad & ~active) | bytes[byte];
+    w.origins[i.def(0) + byte / 4] = origin;
   }
 }
 
-void emitLanewise(Decoder &D, Handler Run, std::span<const Type> Signature,
-                  Operands Given) {
-  for (size_t N = 0; N < Signature.size(); ++N) {
-    const Operand &Next = Given.size() ? Given.begin()[N].get() : D.next();
-    if (N == 0)
-      D.def(Next, Signature[N]);
+void emitLanewise(Decoder &d, Handler run, std::span<const Type> signature,
+                  Operands given) {
+  for (size_t n = 0; n < signature.size(); ++n) {
+    const Operand &next = given.size() ? given.begin()[n].get() : d.next();
+    if (n == 0)
+      d.def(next, signature[n]);
     else
-      D.use(Next, Signature[N]);
+      d.use(next, signature[n]);
   }
-  D.emit(Run);
+  d.emit(run);
 }
 
 } // namespace ncd::sim::detail

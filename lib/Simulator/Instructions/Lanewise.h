@@ -25,18 +25,18 @@ using Operands = std::initializer_list<std::reference_wrapper<const Operand>>;
 
 namespace detail {
 
-using ScalarFn = uint64_t (*)(const Mode &, const uint64_t *Inputs);
+using ScalarFn = uint64_t (*)(const Mode &, const uint64_t *inputs);
 
-/// The slow path: some input is uninitialised. Without `Probe`, that spoils the
+/// The slow path: some input is uninitialised. Without `probe`, that spoils the
 /// whole result. With it, only the bytes that change when the input does.
-void spreadPoison(Warp &W, const Instruction &I, Mask Active, ScalarFn Probe,
-                  std::span<const Type> Signature);
+void spreadPoison(Warp &w, const Instruction &i, Mask active, ScalarFn probe,
+                  std::span<const Type> signature);
 
-void emitLanewise(Decoder &D, Handler Run, std::span<const Type> Signature,
-                  Operands Given);
+void emitLanewise(Decoder &d, Handler run, std::span<const Type> signature,
+                  Operands given);
 
 template <typename T>
-constexpr Type TypeOf = std::is_same_v<T, bool>     ? Type::Pred
+constexpr Type typeOf = std::is_same_v<T, bool>     ? Type::Pred
                         : std::is_same_v<T, float>  ? Type::F32
                         : std::is_same_v<T, double> ? Type::F64
                         : sizeof(T) == 8            ? Type::B64
@@ -46,56 +46,56 @@ constexpr Type TypeOf = std::is_same_v<T, bool>     ? Type::Pred
 
 template <typename Fn, typename R, typename... Args>
 struct Lanewise {
-  static constexpr Type Signature[] = {TypeOf<R>, TypeOf<Args>...};
+  static constexpr Type signature[] = {typeOf<R>, typeOf<Args>...};
   using Indices = std::index_sequence_for<Args...>;
 
-  static R call(const Mode &Is, Args... Inputs) {
+  static R call(const Mode &is, Args... inputs) {
     if constexpr (std::is_invocable_v<Fn, const Mode &, Args...>)
-      return Fn()(Is, Inputs...);
+      return Fn()(is, inputs...);
     else
-      return Fn()(Inputs...);
+      return Fn()(inputs...);
   }
 
   template <typename T>
-  static T fromBits(uint64_t Bits) {
+  static T fromBits(uint64_t bits) {
     if constexpr (std::is_same_v<T, float>)
-      return std::bit_cast<float>(uint32_t(Bits));
+      return std::bit_cast<float>(uint32_t(bits));
     else if constexpr (std::is_same_v<T, double>)
-      return std::bit_cast<double>(Bits);
+      return std::bit_cast<double>(bits);
     else
-      return T(Bits);
+      return T(bits);
   }
 
-  static uint64_t probe(const Mode &Is, const uint64_t *Inputs) {
+  static uint64_t probe(const Mode &is, const uint64_t *inputs) {
     return [&]<size_t... N>(std::index_sequence<N...>) {
-      return uint64_t(call(Is, fromBits<Args>(Inputs[N])...));
+      return uint64_t(call(is, fromBits<Args>(inputs[N])...));
     }(Indices());
   }
 
   template <bool Exact, size_t... N>
-  static void run(Warp &W, const Instruction &I, Mask Active) {
-    const Slot To = I.Operands[0], From[] = {I.Operands[1 + N]...};
-    const Mode Is = I.Is;
-    alignas(64) R Results[WarpSize];
-    for (unsigned L = 0; L < WarpSize; ++L)
-      Results[L] = call(Is, W.get<Args>(From[N], L)...);
-    if ((W.getPoison<Args>(From[N]) | ...) & Active) [[unlikely]] {
+  static void run(Warp &w, const Instruction &i, Mask active) {
+    const Slot to = i.operands[0], from[] = {i.operands[1 + N]...};
+    const Mode is = i.is;
+    alignas(64) R results[warpSize];
+    for (unsigned l = 0; l < warpSize; ++l)
+      results[l] = call(is, w.get<Args>(from[N], l)...);
+    if ((w.getPoison<Args>(from[N]) | ...) & active) [[unlikely]] {
       if constexpr (Exact)
-        spreadPoison(W, I, Active, probe, Signature);
+        spreadPoison(w, i, active, probe, signature);
       else
-        spreadPoison(W, I, Active, nullptr, Signature);
+        spreadPoison(w, i, active, nullptr, signature);
     } else {
-      W.setPoison(To, Active);
+      w.setPoison(to, active);
       if constexpr (sizeof(R) == 8)
-        W.setPoison(To + 1, Active);
+        w.setPoison(to + 1, active);
     }
-    W.put(To, Results, Active);
+    w.put(to, results, active);
   }
 
   template <bool Exact>
-  static void emit(Decoder &D, Operands Given) {
+  static void emit(Decoder &d, Operands given) {
     [&]<size_t... N>(std::index_sequence<N...>) {
-      emitLanewise(D, run<Exact, N...>, Signature, Given);
+      emitLanewise(d, run<Exact, N...>, signature, given);
     }(Indices());
   }
 };
@@ -110,42 +110,42 @@ Lanewise<Fn, R, Args...> deduce(R (Fn::*)(Args...) const);
 
 /// Arithmetic: an uninitialised input spoils the result.
 template <typename Fn>
-void compute(Decoder &D, Fn, Operands Given = {}) {
-  decltype(detail::deduce(&Fn::operator()))::template emit<false>(D, Given);
+void compute(Decoder &d, Fn, Operands given = {}) {
+  decltype(detail::deduce(&Fn::operator()))::template emit<false>(d, given);
 }
 
 /// Packing, selecting and masking, which compilers also do to values that are
 /// partly undefined: only the bytes that depend on poison become poison.
 template <typename Fn>
-void shuffleBits(Decoder &D, Fn, Operands Given = {}) {
-  decltype(detail::deduce(&Fn::operator()))::template emit<true>(D, Given);
+void shuffleBits(Decoder &d, Fn, Operands given = {}) {
+  decltype(detail::deduce(&Fn::operator()))::template emit<true>(d, given);
 }
 
-/// Calls `Body.operator()<T>()` with the unsigned type of `Ty`'s width.
+/// Calls `body.operator()<T>()` with the unsigned type of `ty`'s width.
 template <typename Fn>
-void forUnsigned(Decoder &D, Type Ty, Fn Body) {
-  switch (getBits(Ty)) {
+void forUnsigned(Decoder &d, Type ty, Fn body) {
+  switch (getBits(ty)) {
   case 16:
-    return Body.template operator()<uint16_t>();
+    return body.template operator()<uint16_t>();
   case 32:
-    return Body.template operator()<uint32_t>();
+    return body.template operator()<uint32_t>();
   case 64:
-    return Body.template operator()<uint64_t>();
+    return body.template operator()<uint64_t>();
   default:
-    D.unknown();
+    d.unknown();
   }
 }
 
-/// Likewise, with the signedness of `Ty`.
+/// Likewise, with the signedness of `ty`.
 template <typename Fn>
-void forInteger(Decoder &D, Type Ty, Fn Body) {
-  if (!isInteger(Ty))
-    D.unknown();
-  forUnsigned(D, Ty, [&]<typename T>() {
-    if (isSigned(Ty))
-      Body.template operator()<std::make_signed_t<T>>();
+void forInteger(Decoder &d, Type ty, Fn body) {
+  if (!isInteger(ty))
+    d.unknown();
+  forUnsigned(d, ty, [&]<typename T>() {
+    if (isSigned(ty))
+      body.template operator()<std::make_signed_t<T>>();
     else
-      Body.template operator()<T>();
+      body.template operator()<T>();
   });
 }
 

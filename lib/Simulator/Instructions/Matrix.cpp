@@ -5,53 +5,53 @@
 
 namespace ncd::sim {
 
-static void requireWholeWarp(Decoder &D) {
-  D.require("sync");
-  D.require("aligned");
-  D.Inst.Flags |= Instruction::Aligned | Instruction::WholeWarp;
+static void requireWholeWarp(Decoder &d) {
+  d.require("sync");
+  d.require("aligned");
+  d.inst.flags |= Instruction::Aligned | Instruction::WholeWarp;
 }
 
 //===----------------------------------------------------------------------===//
 // mma
 //===----------------------------------------------------------------------===//
 
-/// `Is.Op` is M, and `Is.Count` is K.
-static void runMma(Warp &W, const Instruction &I, Mask) {
-  LeftFactor A(I.Is.From, I.Is.Op, I.Is.Count);
-  RightFactor B(I.Is.From2, 8, I.Is.Count);
-  unsigned Steps = I.Is.Count * getBytes(I.Is.From) / 16;
-  unsigned RegistersOfA = Steps * I.Is.Op / 8;
-  A.setFromRegisters(W, I, 0);
-  B.setFromRegisters(W, I, RegistersOfA);
-  multiplyAccumulate(W, I, A, B, {.Addend = I.NumDefs + RegistersOfA + Steps});
-  W.Home.noteVariant(W);
+/// `is.op` is M, and `is.count` is K.
+static void runMma(Warp &w, const Instruction &i, Mask) {
+  LeftFactor a(i.is.from, i.is.op, i.is.count);
+  RightFactor b(i.is.from2, 8, i.is.count);
+  unsigned steps = i.is.count * getBytes(i.is.from) / 16;
+  unsigned registersOfA = steps * i.is.op / 8;
+  a.setFromRegisters(w, i, 0);
+  b.setFromRegisters(w, i, registersOfA);
+  multiplyAccumulate(w, i, a, b, {.addend = i.numDefs + registersOfA + steps});
+  w.home.noteVariant(w);
 }
 
-static void decodeMma(Decoder &D) {
-  requireWholeWarp(D);
-  D.require("row");
-  D.require("col");
-  takeMatrixTypes(D);
-  Mode &Is = D.Is;
-  Shape Size = takeShape(D);
-  uint64_t Bytes = uint64_t(Size.K) * getBytes(Is.From);
-  bool Small = Size.M == 8 && Bytes == 16 && isInteger(Is.From);
-  if (D.takeType() != Is.Ty || Size.N != 8 ||
-      !(Small || (Size.M == 16 && (Bytes == 16 || Bytes == 32))))
-    D.unknown();
-  if (isFP8(Is.From))
-    D.requireCapability(89);
-  Is.Op = Size.M;
-  Is.Count = Size.K;
+static void decodeMma(Decoder &d) {
+  requireWholeWarp(d);
+  d.require("row");
+  d.require("col");
+  takeMatrixTypes(d);
+  Mode &is = d.is;
+  Shape size = takeShape(d);
+  uint64_t bytes = uint64_t(size.k) * getBytes(is.from);
+  bool small = size.m == 8 && bytes == 16 && isInteger(is.from);
+  if (d.takeType() != is.ty || size.n != 8 ||
+      !(small || (size.m == 16 && (bytes == 16 || bytes == 32))))
+    d.unknown();
+  if (isFP8(is.from))
+    d.requireCapability(89);
+  is.op = size.m;
+  is.count = size.k;
 
-  size_t Accumulators = Size.M / 8 * getBytes(Is.Ty) / 2;
-  std::span<const Operand> Results = D.getItems(D.next(), Accumulators);
-  for (const Operand &Result : Results)
-    D.def(Result, Type::B32);
-  for (size_t Count : {Size.M / 8 * Bytes / 16, Bytes / 16, Accumulators})
-    for (const Operand &Input : D.getItems(D.next(), Count))
-      D.use(Input, Type::B32);
-  D.emit(runMma, "mma" + nameMatrixTypes(Is));
+  size_t accumulators = size.m / 8 * getBytes(is.ty) / 2;
+  std::span<const Operand> results = d.getItems(d.next(), accumulators);
+  for (const Operand &result : results)
+    d.def(result, Type::B32);
+  for (size_t count : {size.m / 8 * bytes / 16, bytes / 16, accumulators})
+    for (const Operand &input : d.getItems(d.next(), count))
+      d.use(input, Type::B32);
+  d.emit(runMma, "mma" + nameMatrixTypes(is));
 }
 
 //===----------------------------------------------------------------------===//
@@ -63,138 +63,138 @@ namespace {
 /// Eight rows of eight 16-bit elements, as a register holds them.
 struct Matrix {
   void transpose();
-  static Matrix read(const Warp &W, Slot From);
-  void write(Warp &W, Slot To, uint32_t Origin) const;
+  static Matrix read(const Warp &w, Slot from);
+  void write(Warp &w, Slot to, uint32_t origin) const;
   bool isSpoiled() const {
-    return std::bit_cast<std::array<uint64_t, 2>>(Bad) !=
+    return std::bit_cast<std::array<uint64_t, 2>>(bad) !=
            std::array<uint64_t, 2>{};
   }
 
-  uint16_t At[8][8];
-  std::array<PoisonBits, 8> Bad{};
+  uint16_t at[8][8];
+  std::array<PoisonBits, 8> bad{};
 };
 
 } // namespace
 
 void Matrix::transpose() {
-  Matrix Old = *this;
-  for (unsigned Row = 0; Row < 8; ++Row)
-    for (unsigned Column = 0; Column < 8; ++Column)
-      At[Row][Column] = Old.At[Column][Row];
+  Matrix old = *this;
+  for (unsigned row = 0; row < 8; ++row)
+    for (unsigned column = 0; column < 8; ++column)
+      at[row][column] = old.at[column][row];
   if (!isSpoiled())
     return;
-  Bad = {};
-  for (unsigned Row = 0; Row < 8; ++Row)
-    for (unsigned Column = 0; Column < 8; ++Column)
-      Bad[Row] |= (Old.Bad[Column] >> 2 * Row & 3) << 2 * Column;
+  bad = {};
+  for (unsigned row = 0; row < 8; ++row)
+    for (unsigned column = 0; column < 8; ++column)
+      bad[row] |= (old.bad[column] >> 2 * row & 3) << 2 * column;
 }
 
-Matrix Matrix::read(const Warp &W, Slot From) {
-  Matrix M;
-  std::memcpy(M.At, W.Registers[From].Word, sizeof(M.At));
-  for (unsigned Byte = 0; Byte < 4; ++Byte)
-    for (unsigned L : SetBits(W.Poisons[From].Byte[Byte]))
-      M.Bad[L / 4] |= 1 << (L % 4 * 4 + Byte);
-  return M;
+Matrix Matrix::read(const Warp &w, Slot from) {
+  Matrix m;
+  std::memcpy(m.at, w.registers[from].word, sizeof(m.at));
+  for (unsigned byte = 0; byte < 4; ++byte)
+    for (unsigned l : SetBits(w.poisons[from].byte[byte]))
+      m.bad[l / 4] |= 1 << (l % 4 * 4 + byte);
+  return m;
 }
 
-void Matrix::write(Warp &W, Slot To, uint32_t Origin) const {
-  std::memcpy(W.Registers[To].Word, At, sizeof(At));
-  W.Poisons[To] = {};
+void Matrix::write(Warp &w, Slot to, uint32_t origin) const {
+  std::memcpy(w.registers[to].word, at, sizeof(at));
+  w.poisons[to] = {};
   if (!isSpoiled())
     return;
-  W.Origins[To] = Origin;
-  for (unsigned Row = 0; Row < 8; ++Row)
-    for (unsigned Byte : SetBits(Bad[Row]))
-      W.Poisons[To].Byte[Byte % 4] |= Mask(1) << (4 * Row + Byte / 4);
+  w.origins[to] = origin;
+  for (unsigned row = 0; row < 8; ++row)
+    for (unsigned byte : SetBits(bad[row]))
+      w.poisons[to].byte[byte % 4] |= Mask(1) << (4 * row + byte / 4);
 }
 
-/// `Is.Count` matrices, transposed if `Is.Op`. Lane 8m + r gives the address of
+/// `is.count` matrices, transposed if `is.op`. Lane 8m + r gives the address of
 /// row r of matrix m.
 template <bool Stores>
-static void runTransfer(Warp &W, const Instruction &I, Mask) {
-  Mask Rows = lowBits(8 * I.Is.Count);
-  Addresses At = getAddresses(W, I, 0, Rows);
-  SharedMemory &Shared = W.Parent.Shared;
-  Access By = W.getAccess();
-  for (unsigned N = 0; N < I.Is.Count; ++N) {
-    Matrix M;
+static void runTransfer(Warp &w, const Instruction &i, Mask) {
+  Mask rows = lowBits(8 * i.is.count);
+  Addresses at = getAddresses(w, i, 0, rows);
+  SharedMemory &shared = w.parent.shared;
+  Access by = w.getAccess();
+  for (unsigned n = 0; n < i.is.count; ++n) {
+    Matrix m;
     if (Stores)
-      M = Matrix::read(W, I.use(1 + N));
-    if (Stores && I.Is.Op)
-      M.transpose();
-    for (unsigned Row = 0; Row < 8; ++Row) {
-      unsigned L = 8 * N + Row;
-      auto [Owner, Offset] = locateShared(W, L, At[L], I.Is.In, 16, 16);
-      if (Owner != &W.Parent)
-        W.fail(FaultKind::OutOfBounds,
-               "a matrix must be in the block's own shared memory", L);
+      m = Matrix::read(w, i.use(1 + n));
+    if (Stores && i.is.op)
+      m.transpose();
+    for (unsigned row = 0; row < 8; ++row) {
+      unsigned l = 8 * n + row;
+      auto [Owner, Offset] = locateShared(w, l, at[l], i.is.in, 16, 16);
+      if (Owner != &w.parent)
+        w.fail(FaultKind::OutOfBounds,
+               "a matrix must be in the block's own shared memory", l);
       if (Stores) {
-        Shared.write(By, Collective, Offset, 16, M.At[Row], M.Bad[Row]);
+        shared.write(by, collective, Offset, 16, m.at[row], m.bad[row]);
       } else {
-        M.Bad[Row] = Shared.read(By, Collective, Offset, 16);
-        std::memcpy(M.At[Row], Shared.getData(Offset), 16);
+        m.bad[row] = shared.read(by, collective, Offset, 16);
+        std::memcpy(m.at[row], shared.getData(Offset), 16);
       }
     }
-    if (!Stores && I.Is.Op)
-      M.transpose();
+    if (!Stores && i.is.op)
+      m.transpose();
     if (!Stores)
-      M.write(W, I.def(N), W.getPC());
+      m.write(w, i.def(n), w.getPC());
   }
-  Counters &C = W.Home.Counted;
-  countShared(At, Rows, 16, Stores ? C.SharedWriteBytes : C.SharedReadBytes,
-              C.BankConflicts);
-  W.Home.noteVariant(W);
+  Counters &c = w.home.counted;
+  countShared(at, rows, 16, Stores ? c.sharedWriteBytes : c.sharedReadBytes,
+              c.bankConflicts);
+  w.home.noteVariant(w);
 }
 
-static void takeMatrixForm(Decoder &D) {
-  requireWholeWarp(D);
-  D.require("m8n8");
-  D.require("b16");
-  D.Is.Op = D.take("trans");
+static void takeMatrixForm(Decoder &d) {
+  requireWholeWarp(d);
+  d.require("m8n8");
+  d.require("b16");
+  d.is.op = d.take("trans");
 }
 
-static void decodeTransfer(Decoder &D) {
-  takeMatrixForm(D);
-  D.Is.Count = 1 << D.requireOneOf({"x1", "x2", "x4"});
-  D.Is.In =
-      D.takeOneOf({"shared", "shared::cta"}) ? Space::Shared : Space::Generic;
-  const char *Suffix = D.Is.Op ? ".trans" : "";
-  if (D.is("ldmatrix")) {
-    for (const Operand &Result : D.getItems(D.next(), D.Is.Count))
-      D.def(Result, Type::B32);
-    D.address(D.next());
-    return D.emit(runTransfer<false>, concat("ldmatrix", Suffix));
+static void decodeTransfer(Decoder &d) {
+  takeMatrixForm(d);
+  d.is.count = 1 << d.requireOneOf({"x1", "x2", "x4"});
+  d.is.in =
+      d.takeOneOf({"shared", "shared::cta"}) ? Space::Shared : Space::Generic;
+  const char *suffix = d.is.op ? ".trans" : "";
+  if (d.isNamed("ldmatrix")) {
+    for (const Operand &result : d.getItems(d.next(), d.is.count))
+      d.def(result, Type::B32);
+    d.address(d.next());
+    return d.emit(runTransfer<false>, concat("ldmatrix", suffix));
   }
-  D.requireCapability(90);
-  D.address(D.next());
-  for (const Operand &Value : D.getItems(D.next(), D.Is.Count))
-    D.use(Value, Type::B32);
-  D.emit(runTransfer<true>, concat("stmatrix", Suffix));
+  d.requireCapability(90);
+  d.address(d.next());
+  for (const Operand &value : d.getItems(d.next(), d.is.count))
+    d.use(value, Type::B32);
+  d.emit(runTransfer<true>, concat("stmatrix", suffix));
 }
 
-static void runMovmatrix(Warp &W, const Instruction &I, Mask) {
-  Matrix M = Matrix::read(W, I.use(0));
-  M.transpose();
-  M.write(W, I.def(0), W.Origins[I.use(0)]);
-  W.Home.noteVariant(W);
+static void runMovmatrix(Warp &w, const Instruction &i, Mask) {
+  Matrix m = Matrix::read(w, i.use(0));
+  m.transpose();
+  m.write(w, i.def(0), w.origins[i.use(0)]);
+  w.home.noteVariant(w);
 }
 
-static void decodeMovmatrix(Decoder &D) {
-  takeMatrixForm(D);
-  if (!D.Is.Op)
-    D.unknown();
-  D.def(D.next(), Type::B32);
-  D.use(D.next(), Type::B32);
-  D.emit(runMovmatrix, "movmatrix");
+static void decodeMovmatrix(Decoder &d) {
+  takeMatrixForm(d);
+  if (!d.is.op)
+    d.unknown();
+  d.def(d.next(), Type::B32);
+  d.use(d.next(), Type::B32);
+  d.emit(runMovmatrix, "movmatrix");
 }
 
 Mnemonics getMatrixMnemonics() {
-  static constexpr Mnemonic Table[] = {{"mma", decodeMma},
+  static constexpr Mnemonic table[] = {{"mma", decodeMma},
                                        {"ldmatrix", decodeTransfer},
                                        {"stmatrix", decodeTransfer},
                                        {"movmatrix", decodeMovmatrix}};
-  return Table;
+  return table;
 }
 
 } // namespace ncd::sim

@@ -6,16 +6,16 @@
 namespace ncd::sim {
 namespace {
 
-/// The `Mode::Op` of a load or store.
+/// The `Mode::op` of a load or store.
 enum : uint8_t { Ordinary, AmongBlocks, NonCoherent };
 
 /// What one instruction moves between memory and a warp's registers.
 struct Transfer {
-  Transfer(const Instruction &I) : Bytes(getBytes(I.Is.Ty) * I.Is.Count) {}
+  Transfer(const Instruction &i) : bytes(getBytes(i.is.ty) * i.is.count) {}
 
-  unsigned Bytes;
-  alignas(64) uint8_t Data[WarpSize][16];
-  PoisonBits Bad[WarpSize] = {};
+  unsigned bytes;
+  alignas(64) uint8_t data[warpSize][16];
+  PoisonBits bad[warpSize] = {};
 };
 
 } // namespace
@@ -24,58 +24,58 @@ struct Transfer {
 // Registers
 //===----------------------------------------------------------------------===//
 
-/// Extends element `N` of each lane to a register of type `R`.
+/// Extends element `n` of each lane to a register of type `R`.
 template <typename Element, typename R>
-static void unpackElement(Warp &W, Slot To, const Transfer &T, unsigned N,
-                          Mask Active) {
-  R Values[WarpSize] = {};
-  for (unsigned L : SetBits(Active)) {
-    Element Value;
-    std::memcpy(&Value, T.Data[L] + N * sizeof(Element), sizeof(Element));
-    Values[L] = R(Value);
+static void unpackElement(Warp &w, Slot to, const Transfer &t, unsigned n,
+                          Mask active) {
+  R values[warpSize] = {};
+  for (unsigned l : SetBits(active)) {
+    Element value;
+    std::memcpy(&value, t.data[l] + n * sizeof(Element), sizeof(Element));
+    values[l] = R(value);
   }
-  W.put(To, Values, Active);
+  w.put(to, values, active);
 }
 
 template <typename Element, typename R>
-static void unpack(Warp &W, const Instruction &I, const Transfer &T,
-                   Mask Active) {
-  PoisonBits Any = 0;
-  for (PoisonBits Bad : T.Bad)
-    Any |= Bad;
-  for (unsigned N = 0; N < I.Is.Count; ++N) {
-    Slot To = I.def(N);
-    unpackElement<Element, R>(W, To, T, N, Active);
-    for (unsigned Half = 0; Half < sizeof(R) / 4; ++Half)
-      W.setPoison(To + Half, Active);
-    if (!Any) [[likely]]
+static void unpack(Warp &w, const Instruction &i, const Transfer &t,
+                   Mask active) {
+  PoisonBits any = 0;
+  for (PoisonBits bad : t.bad)
+    any |= bad;
+  for (unsigned n = 0; n < i.is.count; ++n) {
+    Slot to = i.def(n);
+    unpackElement<Element, R>(w, to, t, n, active);
+    for (unsigned half = 0; half < sizeof(R) / 4; ++half)
+      w.setPoison(to + half, active);
+    if (!any) [[likely]]
       continue;
-    for (unsigned Byte = 0; Byte < sizeof(R); ++Byte) {
-      if (Byte >= sizeof(Element) && !std::is_signed_v<Element>)
+    for (unsigned byte = 0; byte < sizeof(R); ++byte) {
+      if (byte >= sizeof(Element) && !std::is_signed_v<Element>)
         break;
-      unsigned From =
-          N * sizeof(Element) + std::min<unsigned>(Byte, sizeof(Element) - 1);
-      for (unsigned L : SetBits(Active))
-        W.Poisons[To + Byte / 4].Byte[Byte % 4] |= Mask(T.Bad[L] >> From & 1)
-                                                   << L;
-      W.Origins[To + Byte / 4] = W.getPC();
+      unsigned from =
+          n * sizeof(Element) + std::min<unsigned>(byte, sizeof(Element) - 1);
+      for (unsigned l : SetBits(active))
+        w.poisons[to + byte / 4].byte[byte % 4] |= Mask(t.bad[l] >> from & 1)
+                                                   << l;
+      w.origins[to + byte / 4] = w.getPC();
     }
   }
 }
 
 template <typename Element>
-static void pack(const Warp &W, const Instruction &I, Transfer &T,
-                 Mask Active) {
-  for (unsigned N = 0; N < I.Is.Count; ++N) {
-    Slot From = I.use(1 + N);
-    for (unsigned L = 0; L < WarpSize; ++L) {
-      auto Value = W.get<Element>(From, L);
-      std::memcpy(T.Data[L] + N * sizeof(Element), &Value, sizeof(Element));
+static void pack(const Warp &w, const Instruction &i, Transfer &t,
+                 Mask active) {
+  for (unsigned n = 0; n < i.is.count; ++n) {
+    Slot from = i.use(1 + n);
+    for (unsigned l = 0; l < warpSize; ++l) {
+      auto value = w.get<Element>(from, l);
+      std::memcpy(t.data[l] + n * sizeof(Element), &value, sizeof(Element));
     }
-    for (unsigned L : SetBits(W.getPoison<Element>(From) & Active))
-      for (unsigned Byte = 0; Byte < sizeof(Element); ++Byte)
-        T.Bad[L] |= hasLane(W.Poisons[From + Byte / 4].Byte[Byte % 4], L)
-                    << (N * sizeof(Element) + Byte);
+    for (unsigned l : SetBits(w.getPoison<Element>(from) & active))
+      for (unsigned byte = 0; byte < sizeof(Element); ++byte)
+        t.bad[l] |= hasLane(w.poisons[from + byte / 4].byte[byte % 4], l)
+                    << (n * sizeof(Element) + byte);
   }
 }
 
@@ -83,130 +83,130 @@ static void pack(const Warp &W, const Instruction &I, Transfer &T,
 // Spaces
 //===----------------------------------------------------------------------===//
 
-static void checkPrivate(Warp &W, unsigned Lane, uint32_t At, unsigned Bytes,
-                         uint64_t Size, const char *Where) {
-  if (uint64_t(At) + Bytes > Size)
-    W.fail(FaultKind::OutOfBounds,
-           concat(Bytes, " bytes at ", Where, " byte ", int32_t(At),
-                  ", but there are ", Size),
-           Lane);
-  if (At & (Bytes - 1))
-    failAlignment(W, Lane, At, Bytes, Where);
+static void checkPrivate(Warp &w, unsigned lane, uint32_t at, unsigned bytes,
+                         uint64_t size, const char *where) {
+  if (uint64_t(at) + bytes > size)
+    w.fail(FaultKind::OutOfBounds,
+           concat(bytes, " bytes at ", where, " byte ", int32_t(at),
+                  ", but there are ", size),
+           lane);
+  if (at & (bytes - 1))
+    failAlignment(w, lane, at, bytes, where);
 }
 
-static void loadGlobal(Warp &W, const Addresses &At, Transfer &T, Mask Active) {
-  std::span<const Address> Tables = W.Home.Plan.Variables;
-  Mask Counted = Active;
-  for (unsigned L : SetBits(Active)) {
-    Buffer &From = locateGlobal(W, L, At[L], T.Bytes, T.Bytes);
-    T.Bad[L] =
-        W.Home.Global.read(W.getAccess(), L, From, At[L], T.Bytes, T.Data[L]);
-    if (W.getCurrent().Is.Op == NonCoherent &&
-        W.Home.Global.hasWritten(From, At[L], T.Bytes))
-      W.fail(FaultKind::Race,
+static void loadGlobal(Warp &w, const Addresses &at, Transfer &t, Mask active) {
+  std::span<const Address> tables = w.home.plan.variables;
+  Mask counted = active;
+  for (unsigned l : SetBits(active)) {
+    Buffer &from = locateGlobal(w, l, at[l], t.bytes, t.bytes);
+    t.bad[l] =
+        w.home.global.read(w.getAccess(), l, from, at[l], t.bytes, t.data[l]);
+    if (w.getCurrent().is.op == NonCoherent &&
+        w.home.global.hasWritten(from, at[l], t.bytes))
+      w.fail(FaultKind::Race,
              concat("ld.global.nc may not see this kernel's own write to ",
-                    From.describe(At[L])),
-             L);
+                    from.describe(at[l])),
+             l);
     // A module's tables are part of its code, not traffic.
-    if (std::count(Tables.begin(), Tables.end(), From.Base))
-      Counted &= ~(Mask(1) << L);
+    if (std::count(tables.begin(), tables.end(), from.base))
+      counted &= ~(Mask(1) << l);
   }
-  Counters &C = W.Home.Counted;
-  countGlobal(At, Counted, T.Bytes, nullptr, C.GlobalReadBytes,
-              C.GlobalReadSectors);
+  Counters &c = w.home.counted;
+  countGlobal(at, counted, t.bytes, nullptr, c.globalReadBytes,
+              c.globalReadSectors);
 }
 
-static void storeGlobal(Warp &W, const Addresses &At, Transfer &T,
-                        Mask Active) {
-  const Instruction &I = W.getCurrent();
-  for (unsigned L : SetBits(Active)) {
-    Buffer &To = locateGlobal(W, L, At[L], T.Bytes, T.Bytes);
-    if (T.Bad[L])
-      W.failOnPoison(
-          I.use(1 + std::countr_zero(T.Bad[L]) / getBytes(I.Is.Ty)),
-          Mask(1) << L,
-          concat("the value stored to ", To.describe(At[L])).c_str());
-    W.Home.Global.write(W.getAccess(), L, To, At[L], T.Bytes, T.Data[L]);
+static void storeGlobal(Warp &w, const Addresses &at, Transfer &t,
+                        Mask active) {
+  const Instruction &i = w.getCurrent();
+  for (unsigned l : SetBits(active)) {
+    Buffer &to = locateGlobal(w, l, at[l], t.bytes, t.bytes);
+    if (t.bad[l])
+      w.failOnPoison(
+          i.use(1 + std::countr_zero(t.bad[l]) / getBytes(i.is.ty)),
+          Mask(1) << l,
+          concat("the value stored to ", to.describe(at[l])).c_str());
+    w.home.global.write(w.getAccess(), l, to, at[l], t.bytes, t.data[l]);
   }
-  Counters &C = W.Home.Counted;
-  countGlobal(At, Active, T.Bytes, nullptr, C.GlobalWriteBytes,
-              C.GlobalWriteSectors);
+  Counters &c = w.home.counted;
+  countGlobal(at, active, t.bytes, nullptr, c.globalWriteBytes,
+              c.globalWriteSectors);
 }
 
 template <bool Stores>
-static void accessShared(Warp &W, Space In, const Addresses &At, Transfer &T,
-                         Mask Active) {
-  Access By = W.beginAccess(Active);
-  for (unsigned L : SetBits(Active)) {
-    auto [Owner, Offset] = locateShared(W, L, At[L], In, T.Bytes, T.Bytes);
-    if (Owner != &W.Parent)
-      noteVisit(W, *Owner);
+static void accessShared(Warp &w, Space in, const Addresses &at, Transfer &t,
+                         Mask active) {
+  Access by = w.beginAccess(active);
+  for (unsigned l : SetBits(active)) {
+    auto [Owner, Offset] = locateShared(w, l, at[l], in, t.bytes, t.bytes);
+    if (Owner != &w.parent)
+      noteVisit(w, *Owner);
     if (Stores) {
-      Owner->Shared.write(By, L, Offset, T.Bytes, T.Data[L], T.Bad[L]);
+      Owner->shared.write(by, l, Offset, t.bytes, t.data[l], t.bad[l]);
     } else {
-      T.Bad[L] = Owner->Shared.read(By, L, Offset, T.Bytes);
-      copySmall(T.Data[L], Owner->Shared.getData(Offset), T.Bytes);
+      t.bad[l] = Owner->shared.read(by, l, Offset, t.bytes);
+      copySmall(t.data[l], Owner->shared.getData(Offset), t.bytes);
     }
   }
-  Counters &C = W.Home.Counted;
-  countShared(At, Active, T.Bytes,
-              Stores ? C.SharedWriteBytes : C.SharedReadBytes, C.BankConflicts);
+  Counters &c = w.home.counted;
+  countShared(at, active, t.bytes,
+              Stores ? c.sharedWriteBytes : c.sharedReadBytes, c.bankConflicts);
 }
 
 template <bool Stores>
-static void accessLocal(Warp &W, const Addresses &At, Transfer &T,
-                        Mask Active) {
-  for (unsigned L : SetBits(Active)) {
-    checkPrivate(W, L, At[L], T.Bytes, W.Code.LocalBytes, "local");
-    size_t Start = size_t(L) * W.Code.LocalBytes + uint32_t(At[L]);
-    for (unsigned Byte = 0; Byte < T.Bytes; ++Byte) {
+static void accessLocal(Warp &w, const Addresses &at, Transfer &t,
+                        Mask active) {
+  for (unsigned l : SetBits(active)) {
+    checkPrivate(w, l, at[l], t.bytes, w.code.localBytes, "local");
+    size_t start = size_t(l) * w.code.localBytes + uint32_t(at[l]);
+    for (unsigned byte = 0; byte < t.bytes; ++byte) {
       if (Stores) {
-        W.Local[Start + Byte] = T.Data[L][Byte];
-        W.LocalPoison[Start + Byte] = T.Bad[L] >> Byte & 1;
+        w.local[start + byte] = t.data[l][byte];
+        w.localPoison[start + byte] = t.bad[l] >> byte & 1;
       } else {
-        T.Data[L][Byte] = W.Local[Start + Byte];
-        T.Bad[L] |= W.LocalPoison[Start + Byte] << Byte;
+        t.data[l][byte] = w.local[start + byte];
+        t.bad[l] |= w.localPoison[start + byte] << byte;
       }
     }
   }
 }
 
 template <bool Stores>
-static void accessParameters(Warp &W, const Addresses &At, Transfer &T,
-                             Mask Active) {
-  const std::vector<std::byte> &Parameters = W.Home.Plan.Parameters;
+static void accessParameters(Warp &w, const Addresses &at, Transfer &t,
+                             Mask active) {
+  const std::vector<std::byte> &parameters = w.home.plan.parameters;
   if (Stores)
-    W.fail(FaultKind::OutOfBounds, "a kernel's parameters are read-only",
-           firstLane(Active));
-  for (unsigned L : SetBits(Active)) {
-    checkPrivate(W, L, At[L], T.Bytes, Parameters.size(), "parameter");
-    copySmall(T.Data[L], &Parameters[uint32_t(At[L])], T.Bytes);
+    w.fail(FaultKind::OutOfBounds, "a kernel's parameters are read-only",
+           firstLane(active));
+  for (unsigned l : SetBits(active)) {
+    checkPrivate(w, l, at[l], t.bytes, parameters.size(), "parameter");
+    copySmall(t.data[l], &parameters[uint32_t(at[l])], t.bytes);
   }
 }
 
 template <bool Stores>
-static void access(Warp &W, Space In, const Addresses &At, Transfer &T,
-                   Mask Active) {
-  switch (In) {
+static void access(Warp &w, Space in, const Addresses &at, Transfer &t,
+                   Mask active) {
+  switch (in) {
   case Space::Global:
-    return (Stores ? storeGlobal : loadGlobal)(W, At, T, Active);
+    return (Stores ? storeGlobal : loadGlobal)(w, at, t, active);
   case Space::Shared:
   case Space::SharedCluster:
-    return accessShared<Stores>(W, In, At, T, Active);
+    return accessShared<Stores>(w, in, at, t, active);
   case Space::Local:
-    return accessLocal<Stores>(W, At, T, Active);
+    return accessLocal<Stores>(w, at, t, active);
   case Space::Param:
-    return accessParameters<Stores>(W, At, T, Active);
+    return accessParameters<Stores>(w, at, t, active);
   default:
     break;
   }
-  while (Active) {
-    Space First = getSpaceOf(At[firstLane(Active)]);
-    Mask Same = 0;
-    for (unsigned L : SetBits(Active))
-      Same |= Mask(getSpaceOf(At[L]) == First) << L;
-    access<Stores>(W, First, At, T, Same);
-    Active &= ~Same;
+  while (active) {
+    Space first = getSpaceOf(at[firstLane(active)]);
+    Mask same = 0;
+    for (unsigned l : SetBits(active))
+      same |= Mask(getSpaceOf(at[l]) == first) << l;
+    access<Stores>(w, first, at, t, same);
+    active &= ~same;
   }
 }
 
@@ -215,93 +215,93 @@ static void access(Warp &W, Space In, const Addresses &At, Transfer &T,
 //===----------------------------------------------------------------------===//
 
 template <typename Element, typename R>
-static void runLoad(Warp &W, const Instruction &I, Mask Active) {
-  Transfer T(I);
-  W.Home.Global.Communicates |= I.Is.Op == AmongBlocks;
-  access<false>(W, I.Is.In, getAddresses(W, I, 0, Active), T, Active);
-  unpack<Element, R>(W, I, T, Active);
+static void runLoad(Warp &w, const Instruction &i, Mask active) {
+  Transfer t(i);
+  w.home.global.communicates |= i.is.op == AmongBlocks;
+  access<false>(w, i.is.in, getAddresses(w, i, 0, active), t, active);
+  unpack<Element, R>(w, i, t, active);
 }
 
 template <typename Element>
-static void runStore(Warp &W, const Instruction &I, Mask Active) {
-  Transfer T(I);
-  W.Home.Global.Communicates |= I.Is.Op == AmongBlocks;
-  pack<Element>(W, I, T, Active);
-  access<true>(W, I.Is.In, getAddresses(W, I, 0, Active), T, Active);
+static void runStore(Warp &w, const Instruction &i, Mask active) {
+  Transfer t(i);
+  w.home.global.communicates |= i.is.op == AmongBlocks;
+  pack<Element>(w, i, t, active);
+  access<true>(w, i.is.in, getAddresses(w, i, 0, active), t, active);
 }
 
 /// Takes what ld and st share. Returns whether a cache policy follows.
-static bool takeQualifiers(Decoder &D) {
-  Mode &Is = D.Is;
-  Is.In = D.takeSpace();
-  Is.Ty = D.takeType();
-  Is.Count = D.take("v4") ? 4 : D.take("v2") ? 2 : 1;
-  if (Is.Ty == Type::Pred || getBytes(Is.Ty) * Is.Count > 16)
-    D.unknown();
-  if (D.takeOneOf({"relaxed", "acquire", "release"}) &&
-      D.requireOneOf({"cta", "cluster", "gpu", "sys"}) >= 2) {
-    Is.Op = AmongBlocks;
-    D.Builder.getKernel().UsesGlobalAtomics = true;
+static bool takeQualifiers(Decoder &d) {
+  Mode &is = d.is;
+  is.in = d.takeSpace();
+  is.ty = d.takeType();
+  is.count = d.take("v4") ? 4 : d.take("v2") ? 2 : 1;
+  if (is.ty == Type::Pred || getBytes(is.ty) * is.count > 16)
+    d.unknown();
+  if (d.takeOneOf({"relaxed", "acquire", "release"}) &&
+      d.requireOneOf({"cta", "cluster", "gpu", "sys"}) >= 2) {
+    is.op = AmongBlocks;
+    d.builder.getKernel().usesGlobalAtomics = true;
   }
-  if (D.take("nc"))
-    Is.Op = NonCoherent;
-  D.takeOneOf({"weak", "volatile"});
-  D.takeOneOf({"ca", "cg", "cs", "lu", "cv", "wb", "wt"});
-  return takeCacheHints(D);
+  if (d.take("nc"))
+    is.op = NonCoherent;
+  d.takeOneOf({"weak", "volatile"});
+  d.takeOneOf({"ca", "cg", "cs", "lu", "cv", "wb", "wt"});
+  return takeCacheHints(d);
 }
 
 /// A variable's name stands for its address in its own space.
-static void takeAddress(Decoder &D) {
-  std::optional<Space> Home = D.address(D.next());
-  if (Home && (D.Is.In == Space::Generic || D.Is.In == Space::Param))
-    D.Is.In = *Home;
+static void takeAddress(Decoder &d) {
+  std::optional<Space> home = d.address(d.next());
+  if (home && (d.is.in == Space::Generic || d.is.in == Space::Param))
+    d.is.in = *home;
 }
 
 template <typename Fn>
-static Handler forElement(Type Ty, Fn Choose) {
-  auto Sized = [&]<typename T>() {
-    if (isSigned(Ty))
-      return Choose.template operator()<std::make_signed_t<T>>();
-    return Choose.template operator()<T>();
+static Handler forElement(Type ty, Fn choose) {
+  auto sized = [&]<typename T>() {
+    if (isSigned(ty))
+      return choose.template operator()<std::make_signed_t<T>>();
+    return choose.template operator()<T>();
   };
-  switch (getBytes(Ty)) {
+  switch (getBytes(ty)) {
   case 1:
-    return Sized.template operator()<uint8_t>();
+    return sized.template operator()<uint8_t>();
   case 2:
-    return Sized.template operator()<uint16_t>();
+    return sized.template operator()<uint16_t>();
   case 4:
-    return Sized.template operator()<uint32_t>();
+    return sized.template operator()<uint32_t>();
   default:
-    return Choose.template operator()<uint64_t>();
+    return choose.template operator()<uint64_t>();
   }
 }
 
-static void decodeLoad(Decoder &D) {
-  bool HasPolicy = takeQualifiers(D);
-  std::span<const Operand> Results = D.getItems(D.next(), D.Is.Count);
-  bool Wide = getBits(D.Is.Ty) == 64 || D.getWidth(Results[0]) == 64;
-  for (const Operand &Result : Results)
-    D.def(Result, Wide ? Type::B64 : D.Is.Ty);
-  takeAddress(D);
-  if (HasPolicy)
-    D.next();
-  D.emit(forElement(D.Is.Ty, [&]<typename T>() -> Handler {
+static void decodeLoad(Decoder &d) {
+  bool hasPolicy = takeQualifiers(d);
+  std::span<const Operand> results = d.getItems(d.next(), d.is.count);
+  bool wide = getBits(d.is.ty) == 64 || d.getWidth(results[0]) == 64;
+  for (const Operand &result : results)
+    d.def(result, wide ? Type::B64 : d.is.ty);
+  takeAddress(d);
+  if (hasPolicy)
+    d.next();
+  d.emit(forElement(d.is.ty, [&]<typename T>() -> Handler {
     if constexpr (sizeof(T) < 8) {
-      if (!Wide)
+      if (!wide)
         return runLoad<T, uint32_t>;
     }
     return runLoad<T, uint64_t>;
   }));
 }
 
-static void decodeStore(Decoder &D) {
-  bool HasPolicy = takeQualifiers(D);
-  takeAddress(D);
-  for (const Operand &Value : D.getItems(D.next(), D.Is.Count))
-    D.use(Value, D.Is.Ty);
-  if (HasPolicy)
-    D.next();
-  D.emit(forElement(D.Is.Ty, []<typename T>() -> Handler {
+static void decodeStore(Decoder &d) {
+  bool hasPolicy = takeQualifiers(d);
+  takeAddress(d);
+  for (const Operand &value : d.getItems(d.next(), d.is.count))
+    d.use(value, d.is.ty);
+  if (hasPolicy)
+    d.next();
+  d.emit(forElement(d.is.ty, []<typename T>() -> Handler {
     return runStore<std::make_unsigned_t<T>>;
   }));
 }
@@ -310,49 +310,49 @@ static void decodeStore(Decoder &D) {
 // Addresses
 //===----------------------------------------------------------------------===//
 
-static void decodeCvta(Decoder &D) {
-  D.Is.Op = D.take("to");
-  D.Is.In = D.takeSpace();
-  D.require("u64");
-  compute(D, [](const Mode &Is, Address At) {
-    return Is.Op ? At - getWindow(Is.In) : At + getWindow(Is.In);
+static void decodeCvta(Decoder &d) {
+  d.is.op = d.take("to");
+  d.is.in = d.takeSpace();
+  d.require("u64");
+  compute(d, [](const Mode &is, Address at) {
+    return is.op ? at - getWindow(is.in) : at + getWindow(is.in);
   });
 }
 
-static void decodeIsspacep(Decoder &D) {
-  D.Is.In = D.takeSpace();
-  compute(D, [](const Mode &Is, Address At) {
-    return getWindow(getSpaceOf(At)) == getWindow(Is.In);
+static void decodeIsspacep(Decoder &d) {
+  d.is.in = d.takeSpace();
+  compute(d, [](const Mode &is, Address at) {
+    return getWindow(getSpaceOf(at)) == getWindow(is.in);
   });
 }
 
-static void decodeMapa(Decoder &D) {
-  D.requireCapability(90);
-  D.take("shared::cluster");
-  forUnsigned(D, D.takeType(), [&]<typename T>() {
-    compute(D, [](T At, uint32_t Rank) {
-      constexpr uint64_t Field = uint64_t(0xff) << Block::RankShift;
-      return T((At & ~Field) | std::min(Rank, 0xffu) << Block::RankShift);
+static void decodeMapa(Decoder &d) {
+  d.requireCapability(90);
+  d.take("shared::cluster");
+  forUnsigned(d, d.takeType(), [&]<typename T>() {
+    compute(d, [](T at, uint32_t rank) {
+      constexpr uint64_t field = uint64_t(0xff) << Block::rankShift;
+      return T((at & ~field) | std::min(rank, 0xffu) << Block::rankShift);
     });
   });
 }
 
-static void decodeGetctarank(Decoder &D) {
-  D.requireCapability(90);
-  D.take("shared::cluster");
-  D.takeType();
-  compute(D, [](uint32_t At) { return At >> Block::RankShift; });
+static void decodeGetctarank(Decoder &d) {
+  d.requireCapability(90);
+  d.take("shared::cluster");
+  d.takeType();
+  compute(d, [](uint32_t at) { return at >> Block::rankShift; });
 }
 
 Mnemonics getMemoryMnemonics() {
-  static constexpr Mnemonic Table[] = {{"ld", decodeLoad},
+  static constexpr Mnemonic table[] = {{"ld", decodeLoad},
                                        {"ldu", decodeLoad},
                                        {"st", decodeStore},
                                        {"cvta", decodeCvta},
                                        {"isspacep", decodeIsspacep},
                                        {"mapa", decodeMapa},
                                        {"getctarank", decodeGetctarank}};
-  return Table;
+  return table;
 }
 
 } // namespace ncd::sim

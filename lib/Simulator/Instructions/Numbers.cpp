@@ -6,23 +6,23 @@ namespace ncd::sim {
 namespace {
 
 struct Format {
-  int ExponentBits, FractionBits;
+  int exponentBits, fractionBits;
   /// e4m3 spends all but one code of its top exponent on numbers.
-  bool HasInfinity = true;
+  bool hasInfinity = true;
   /// Unused low bits.
-  int Padding = 0;
+  int padding = 0;
 
-  int getBias() const { return (1 << (ExponentBits - 1)) - 1; }
-  uint64_t getNaN() const { return lowBits(ExponentBits + FractionBits); }
+  int getBias() const { return (1 << (exponentBits - 1)) - 1; }
+  uint64_t getNaN() const { return lowBits(exponentBits + fractionBits); }
   uint64_t getLargest() const {
-    return (HasInfinity ? lowBits(ExponentBits) << FractionBits : getNaN()) - 1;
+    return (hasInfinity ? lowBits(exponentBits) << fractionBits : getNaN()) - 1;
   }
 };
 
 } // namespace
 
-static Format getFormat(Type Ty) {
-  switch (Ty) {
+static Format getFormat(Type ty) {
+  switch (ty) {
   case Type::F16:
     return {5, 10};
   case Type::BF16:
@@ -38,54 +38,54 @@ static Format getFormat(Type Ty) {
   }
 }
 
-static double powerOfTwo(int Exponent) {
-  return std::bit_cast<double>(uint64_t(Exponent + 1023) << 52);
+static double powerOfTwo(int exponent) {
+  return std::bit_cast<double>(uint64_t(exponent + 1023) << 52);
 }
 
-double decodeFloat(uint64_t Bits, Type Ty) {
-  if (Ty == Type::F64)
-    return std::bit_cast<double>(Bits);
-  Format F = getFormat(Ty);
-  Bits >>= F.Padding;
-  uint64_t Code = Bits & F.getNaN(), Fraction = Bits & lowBits(F.FractionBits);
-  int Exponent = int(Code >> F.FractionBits);
-  double Magnitude =
-      double(Fraction + (Exponent ? uint64_t(1) << F.FractionBits : 0)) *
-      powerOfTwo(std::max(Exponent, 1) - F.getBias() - F.FractionBits);
-  if (Code > F.getLargest())
-    Magnitude = Fraction ? NAN : INFINITY;
-  return Bits & (F.getNaN() + 1) ? -Magnitude : Magnitude;
+double decodeFloat(uint64_t bits, Type ty) {
+  if (ty == Type::F64)
+    return std::bit_cast<double>(bits);
+  Format f = getFormat(ty);
+  bits >>= f.padding;
+  uint64_t code = bits & f.getNaN(), fraction = bits & lowBits(f.fractionBits);
+  int exponent = int(code >> f.fractionBits);
+  double magnitude =
+      double(fraction + (exponent ? uint64_t(1) << f.fractionBits : 0)) *
+      powerOfTwo(std::max(exponent, 1) - f.getBias() - f.fractionBits);
+  if (code > f.getLargest())
+    magnitude = fraction ? NAN : INFINITY;
+  return bits & (f.getNaN() + 1) ? -magnitude : magnitude;
 }
 
-static bool roundsUp(Rounding Round, bool Negative, uint64_t Whole,
-                     double Rest) {
-  if (Round == Rounding::Nearest)
-    return Rest > 0.5 || (Rest == 0.5 && Whole % 2);
-  if (Round == Rounding::Away)
-    return Rest >= 0.5;
-  return Rest > 0 && Round == (Negative ? Rounding::Down : Rounding::Up);
+static bool roundsUp(Rounding round, bool negative, uint64_t whole,
+                     double rest) {
+  if (round == Rounding::Nearest)
+    return rest > 0.5 || (rest == 0.5 && whole % 2);
+  if (round == Rounding::Away)
+    return rest >= 0.5;
+  return rest > 0 && round == (negative ? Rounding::Down : Rounding::Up);
 }
 
-uint64_t encodeFloat(double Value, Type Ty, Rounding Round, bool Finite) {
-  if (Ty == Type::F64)
-    return std::bit_cast<uint64_t>(Value);
-  Format F = getFormat(Ty);
-  if (std::isnan(Value))
-    return F.getNaN() << F.Padding;
-  bool Negative = std::signbit(Value);
-  double Magnitude = std::min(std::fabs(Value), 0x1p200);
-  int Exponent = std::max(int(std::bit_cast<uint64_t>(Magnitude) >> 52) - 1023,
-                          1 - F.getBias());
-  double Scaled = Magnitude * powerOfTwo(F.FractionBits - Exponent);
-  auto Whole = uint64_t(Scaled);
-  // The leading bit of `Whole`, and any carry out of it, add to the exponent.
-  uint64_t Code = (uint64_t(Exponent + F.getBias() - 1) << F.FractionBits) +
-                  Whole +
-                  roundsUp(Round, Negative, Whole, Scaled - double(Whole));
-  if (Code > F.getLargest())
-    Code = F.getLargest() + (!Finite && (std::isinf(Value) ||
-                                         roundsUp(Round, Negative, 0, 0.75)));
-  return (Code | (Negative ? F.getNaN() + 1 : 0)) << F.Padding;
+uint64_t encodeFloat(double value, Type ty, Rounding round, bool finite) {
+  if (ty == Type::F64)
+    return std::bit_cast<uint64_t>(value);
+  Format f = getFormat(ty);
+  if (std::isnan(value))
+    return f.getNaN() << f.padding;
+  bool negative = std::signbit(value);
+  double magnitude = std::min(std::fabs(value), 0x1p200);
+  int exponent = std::max(int(std::bit_cast<uint64_t>(magnitude) >> 52) - 1023,
+                          1 - f.getBias());
+  double scaled = magnitude * powerOfTwo(f.fractionBits - exponent);
+  auto whole = uint64_t(scaled);
+  // The leading bit of `whole`, and any carry out of it, add to the exponent.
+  uint64_t code = (uint64_t(exponent + f.getBias() - 1) << f.fractionBits) +
+                  whole +
+                  roundsUp(round, negative, whole, scaled - double(whole));
+  if (code > f.getLargest())
+    code = f.getLargest() + (!finite && (std::isinf(value) ||
+                                         roundsUp(round, negative, 0, 0.75)));
+  return (code | (negative ? f.getNaN() + 1 : 0)) << f.padding;
 }
 
 } // namespace ncd::sim

@@ -15,73 +15,73 @@ namespace ncd::sim {
 //===----------------------------------------------------------------------===//
 
 template <typename T, typename Fn>
-static unsigned widenEach(const void *Bytes, float *To, Fn Widen) {
-  constexpr unsigned Count = 16 / sizeof(T);
-  T Elements[Count];
-  std::memcpy(Elements, Bytes, 16);
-  for (unsigned N = 0; N < Count; ++N)
-    To[N] = Widen(Elements[N]);
-  return Count;
+static unsigned widenEach(const void *bytes, float *to, Fn widen) {
+  constexpr unsigned count = 16 / sizeof(T);
+  T elements[count];
+  std::memcpy(elements, bytes, 16);
+  for (unsigned n = 0; n < count; ++n)
+    to[n] = widen(elements[n]);
+  return count;
 }
 
-static float widenE4M3(uint8_t Bits) {
-  float Value = widenF16((Bits & 0x80) << 8 | (Bits & 0x7f) << 7) * 256;
-  return (Bits & 0x7f) == 0x7f ? NAN : Value;
+static float widenE4M3(uint8_t bits) {
+  float value = widenF16((bits & 0x80) << 8 | (bits & 0x7f) << 7) * 256;
+  return (bits & 0x7f) == 0x7f ? NAN : value;
 }
 
 /// Widens 16 bytes, and returns how many elements they were. Sums of 32
 /// products of 8-bit integers are exact in f32 too.
-static inline unsigned widen(Type Ty, const void *Bytes, float *To) {
-  switch (Ty) {
+static inline unsigned widen(Type ty, const void *bytes, float *to) {
+  switch (ty) {
   case Type::F16:
-    return widenEach<uint16_t>(Bytes, To,
-                               [](uint16_t X) { return widenF16(X); });
+    return widenEach<uint16_t>(bytes, to,
+                               [](uint16_t x) { return widenF16(x); });
   case Type::BF16:
-    return widenEach<uint16_t>(Bytes, To,
-                               [](uint16_t X) { return widenBF16(X); });
+    return widenEach<uint16_t>(bytes, to,
+                               [](uint16_t x) { return widenBF16(x); });
   case Type::TF32:
-    return widenEach<uint32_t>(Bytes, To, [](uint32_t X) {
-      return std::bit_cast<float>(X & 0xffffe000);
+    return widenEach<uint32_t>(bytes, to, [](uint32_t x) {
+      return std::bit_cast<float>(x & 0xffffe000);
     });
   case Type::E4M3:
-    return widenEach<uint8_t>(Bytes, To,
-                              [](uint8_t X) { return widenE4M3(X); });
+    return widenEach<uint8_t>(bytes, to,
+                              [](uint8_t x) { return widenE4M3(x); });
   case Type::E5M2:
-    return widenEach<uint8_t>(Bytes, To,
-                              [](uint8_t X) { return widenF16(X << 8); });
+    return widenEach<uint8_t>(bytes, to,
+                              [](uint8_t x) { return widenF16(x << 8); });
   case Type::S8:
-    return widenEach<int8_t>(Bytes, To, [](int8_t X) { return float(X); });
+    return widenEach<int8_t>(bytes, to, [](int8_t x) { return float(x); });
   default:
-    return widenEach<uint8_t>(Bytes, To, [](uint8_t X) { return float(X); });
+    return widenEach<uint8_t>(bytes, to, [](uint8_t x) { return float(x); });
   }
 }
 
 template <unsigned MaxLines>
 void Factor<MaxLines>::setAlongK(unsigned Line, unsigned K, const void *Bytes) {
-  float Values[16];
-  unsigned Count = widen(Ty, Bytes, Values);
-  for (unsigned Step = 0; Step < Count; Step += 4)
-    for (unsigned N = Step; N < Step + 4; ++N)
-      At[K + N][Line] = Values[N];
+  float values[16];
+  unsigned count = widen(ty, Bytes, values);
+  for (unsigned step = 0; step < count; step += 4)
+    for (unsigned n = step; n < step + 4; ++n)
+      at[K + n][Line] = values[n];
 }
 
 template <unsigned MaxLines>
 void Factor<MaxLines>::setAcrossLines(unsigned Line, unsigned K,
                                       const void *Bytes) {
-  widen(Ty, Bytes, &At[K][Line]);
+  widen(ty, Bytes, &at[K][Line]);
 }
 
 template <unsigned MaxLines>
 void Factor<MaxLines>::setFromRegisters(const Warp &W, const Instruction &I,
                                         unsigned First) {
-  unsigned Next = First;
-  for (unsigned K = 0; K < Depth; K += 16 / getBytes(Ty)) {
-    for (unsigned Top = 0; Top < Lines; Top += 8) {
-      Slot S = I.use(Next++);
-      for (unsigned Row = 0; Row < 8; ++Row)
-        setAlongK(Top + Row, K, &W.Registers[S].Word[size_t(4) * Row]);
-      for (unsigned Lane : SetBits(W.Poisons[S].any()))
-        spoil(Top + Lane / 4, W.Origins[S]);
+  unsigned next = First;
+  for (unsigned k = 0; k < depth; k += 16 / getBytes(ty)) {
+    for (unsigned top = 0; top < lines; top += 8) {
+      Slot s = I.use(next++);
+      for (unsigned row = 0; row < 8; ++row)
+        setAlongK(top + row, k, &W.registers[s].word[size_t(4) * row]);
+      for (unsigned lane : SetBits(W.poisons[s].any()))
+        spoil(top + lane / 4, W.origins[s]);
     }
   }
 }
@@ -99,53 +99,53 @@ namespace {
 /// for each lane in turn.
 using Row = float __attribute__((vector_size(32)));
 struct Tile {
-  Row Rows[8];
+  Row rows[8];
 };
 
 } // namespace
 
-static void multiply(const LeftFactor &A, unsigned Top, const RightFactor &B,
-                     unsigned Left, Tile &Sums) {
-  Tile Local = Sums;
-  for (unsigned K = 0; K < A.Depth; ++K) {
-    Row Across;
-    std::memcpy(&Across, &B.At[K][Left], sizeof(Across));
+static void multiply(const LeftFactor &a, unsigned top, const RightFactor &b,
+                     unsigned left, Tile &sums) {
+  Tile local = sums;
+  for (unsigned k = 0; k < a.depth; ++k) {
+    Row across;
+    std::memcpy(&across, &b.at[k][left], sizeof(across));
     // Products are exact in f32, so fusing them would change nothing.
 #pragma GCC unroll 8
-    for (unsigned R = 0; R < 8; ++R)
-      Local.Rows[R] += A.At[K][Top + R] * Across;
+    for (unsigned r = 0; r < 8; ++r)
+      local.rows[r] += a.at[k][top + r] * across;
   }
-  Sums = Local;
+  sums = local;
 }
 
-/// The power of two that leads `X`.
-static float getLeading(float X) {
-  return std::bit_cast<float>(std::bit_cast<uint32_t>(X) & 0x7f800000);
+/// The power of two that leads `x`.
+static float getLeading(float x) {
+  return std::bit_cast<float>(std::bit_cast<uint32_t>(x) & 0x7f800000);
 }
 
 /// The products and the addend are aligned to the largest exponent among them,
 /// and cut off 13 bits below it. So is their sum, below its own exponent.
-static void multiplyNarrowly(const LeftFactor &A, unsigned Top,
-                             const RightFactor &B, unsigned Left, Tile &Sums) {
-  for (unsigned R = 0; R < 8; ++R) {
-    float Unit[8], Scale[8], Total[8];
-    for (unsigned C = 0; C < 8; ++C)
-      Unit[C] = std::max(getLeading(Sums.Rows[R][C]), 0x1p-100f);
-    for (unsigned K = 0; K < A.Depth; ++K)
-      for (unsigned C = 0; C < 8; ++C)
-        Unit[C] = std::max(Unit[C], getLeading(A.At[K][Top + R]) *
-                                        getLeading(B.At[K][Left + C]));
-    for (unsigned C = 0; C < 8; ++C) {
-      Unit[C] = std::min(Unit[C], 0x1p127f) * 0x1p-13f;
-      Scale[C] = 1 / Unit[C];
-      Total[C] = std::trunc(Sums.Rows[R][C] * Scale[C]);
+static void multiplyNarrowly(const LeftFactor &a, unsigned top,
+                             const RightFactor &b, unsigned left, Tile &sums) {
+  for (unsigned r = 0; r < 8; ++r) {
+    float unit[8], scale[8], total[8];
+    for (unsigned c = 0; c < 8; ++c)
+      unit[c] = std::max(getLeading(sums.rows[r][c]), 0x1p-100f);
+    for (unsigned k = 0; k < a.depth; ++k)
+      for (unsigned c = 0; c < 8; ++c)
+        unit[c] = std::max(unit[c], getLeading(a.at[k][top + r]) *
+                                        getLeading(b.at[k][left + c]));
+    for (unsigned c = 0; c < 8; ++c) {
+      unit[c] = std::min(unit[c], 0x1p127f) * 0x1p-13f;
+      scale[c] = 1 / unit[c];
+      total[c] = std::trunc(sums.rows[r][c] * scale[c]);
     }
-    for (unsigned K = 0; K < A.Depth; ++K)
-      for (unsigned C = 0; C < 8; ++C)
-        Total[C] += std::trunc(A.At[K][Top + R] * B.At[K][Left + C] * Scale[C]);
-    for (unsigned C = 0; C < 8; ++C)
-      Sums.Rows[R][C] = std::bit_cast<float>(
-          std::bit_cast<uint32_t>(Total[C] * Unit[C]) & ~0x3ffu);
+    for (unsigned k = 0; k < a.depth; ++k)
+      for (unsigned c = 0; c < 8; ++c)
+        total[c] += std::trunc(a.at[k][top + r] * b.at[k][left + c] * scale[c]);
+    for (unsigned c = 0; c < 8; ++c)
+      sums.rows[r][c] = std::bit_cast<float>(
+          std::bit_cast<uint32_t>(total[c] * unit[c]) & ~0x3ffu);
   }
 }
 
@@ -154,165 +154,165 @@ namespace {
 /// A tile's registers: two of 32-bit elements, or one of f16 pairs.
 class TileRegisters {
 public:
-  TileRegisters(const Instruction &I, unsigned First, unsigned Number)
-      : Packed(I.Is.Ty == Type::F16),
-        Even(I.Operands[First + (Packed ? Number : 2 * Number)]),
-        Odd(I.Operands[First + (Packed ? Number : 2 * Number + 1)]) {}
+  TileRegisters(const Instruction &i, unsigned first, unsigned number)
+      : packed(i.is.ty == Type::F16),
+        even(i.operands[first + (packed ? number : 2 * number)]),
+        odd(i.operands[first + (packed ? number : 2 * number + 1)]) {}
 
   /// The elements in the order of a `Tile`.
-  void read(const Warp &W, uint32_t *Words) const {
-    const Lanes &X = W.Registers[Even], &Y = W.Registers[Odd];
-    for (size_t L = 0; L < WarpSize; ++L) {
-      Words[2 * L] = X.Word[L];
-      Words[2 * L + 1] = Y.Word[L];
+  void read(const Warp &w, uint32_t *words) const {
+    const Lanes &x = w.registers[even], &y = w.registers[odd];
+    for (size_t l = 0; l < warpSize; ++l) {
+      words[2 * l] = x.word[l];
+      words[2 * l + 1] = y.word[l];
     }
-    for (size_t N = 0; Packed && N < 64; ++N)
-      Words[N] = std::bit_cast<uint32_t>(widenF16(Words[N] >> 16 * (N % 2)));
+    for (size_t n = 0; packed && n < 64; ++n)
+      words[n] = std::bit_cast<uint32_t>(widenF16(words[n] >> 16 * (n % 2)));
   }
 
-  void write(Warp &W, const uint32_t *Words) const {
-    Lanes X, Y;
-    for (size_t L = 0; L < WarpSize; ++L) {
-      X.Word[L] = Words[2 * L];
-      Y.Word[L] = Words[2 * L + 1];
+  void write(Warp &w, const uint32_t *words) const {
+    Lanes x, y;
+    for (size_t l = 0; l < warpSize; ++l) {
+      x.word[l] = words[2 * l];
+      y.word[l] = words[2 * l + 1];
     }
-    for (size_t L = 0; Packed && L < WarpSize; ++L)
-      X.Word[L] = narrowToF16(std::bit_cast<float>(X.Word[L])) |
-                  uint32_t(narrowToF16(std::bit_cast<float>(Y.Word[L]))) << 16;
-    W.Registers[Odd] = Y;
-    W.Registers[Even] = X;
+    for (size_t l = 0; packed && l < warpSize; ++l)
+      x.word[l] = narrowToF16(std::bit_cast<float>(x.word[l])) |
+                  uint32_t(narrowToF16(std::bit_cast<float>(y.word[l]))) << 16;
+    w.registers[odd] = y;
+    w.registers[even] = x;
   }
 
   /// The uninitialised lanes of the even or odd columns.
-  Mask getPoison(const Warp &W, bool InOdd) const {
-    const Poison &P = W.Poisons[InOdd ? Odd : Even];
-    return Packed ? P.Byte[InOdd ? 2 : 0] | P.Byte[InOdd ? 3 : 1] : P.any();
+  Mask getPoison(const Warp &w, bool inOdd) const {
+    const Poison &p = w.poisons[inOdd ? odd : even];
+    return packed ? p.byte[inOdd ? 2 : 0] | p.byte[inOdd ? 3 : 1] : p.any();
   }
 
-  void setPoison(Warp &W, Mask InEven, Mask InOdd, uint32_t Origin) const {
-    W.Poisons[Odd] = {{InOdd, InOdd, InOdd, InOdd}};
-    Mask Upper = Packed ? InOdd : InEven;
-    W.Poisons[Even] = {{InEven, InEven, Upper, Upper}};
-    W.Origins[Even] = W.Origins[Odd] = Origin;
+  void setPoison(Warp &w, Mask inEven, Mask inOdd, uint32_t origin) const {
+    w.poisons[odd] = {{inOdd, inOdd, inOdd, inOdd}};
+    Mask upper = packed ? inOdd : inEven;
+    w.poisons[even] = {{inEven, inEven, upper, upper}};
+    w.origins[even] = w.origins[odd] = origin;
   }
 
-  const bool Packed;
-  const Slot Even, Odd;
+  const bool packed;
+  const Slot even, odd;
 };
 
 /// One warp's product, tile by tile.
 struct Product {
-  void computeTile(unsigned Top, unsigned Left, unsigned Number) const;
-  void spreadPoison(unsigned Top, unsigned Left, unsigned Number) const;
-  void addIntegers(const Tile &Sums, uint32_t *Words) const;
+  void computeTile(unsigned top, unsigned left, unsigned number) const;
+  void spreadPoison(unsigned top, unsigned left, unsigned number) const;
+  void addIntegers(const Tile &sums, uint32_t *words) const;
 
-  Warp &W;
-  const Instruction &I;
-  const LeftFactor &A;
-  const RightFactor &B;
-  Accumulation How;
-  bool FactorsSpoiled = A.Spoiled.any() || B.Spoiled.any();
+  Warp &w;
+  const Instruction &i;
+  const LeftFactor &a;
+  const RightFactor &b;
+  Accumulation how;
+  bool factorsSpoiled = a.spoiled.any() || b.spoiled.any();
 };
 
 } // namespace
 
-void Product::addIntegers(const Tile &Sums, uint32_t *Words) const {
-  for (unsigned N = 0; N < 64; ++N) {
-    int64_t Exact = int32_t(Words[N]) + int64_t(Sums.Rows[N / 8][N % 8]);
-    Words[N] =
-        I.Is.Finite ? std::clamp<int64_t>(Exact, INT32_MIN, INT32_MAX) : Exact;
+void Product::addIntegers(const Tile &sums, uint32_t *words) const {
+  for (unsigned n = 0; n < 64; ++n) {
+    int64_t exact = int32_t(words[n]) + int64_t(sums.rows[n / 8][n % 8]);
+    words[n] =
+        i.is.finite ? std::clamp<int64_t>(exact, INT32_MIN, INT32_MAX) : exact;
   }
 }
 
-void Product::computeTile(unsigned Top, unsigned Left, unsigned Number) const {
-  alignas(64) uint32_t Words[64] = {};
-  if (How.Addend)
-    TileRegisters(I, *How.Addend, Number).read(W, Words);
-  Tile Sums = {};
-  bool Integers = I.Is.Ty == Type::S32;
-  if (!Integers)
-    std::memcpy(&Sums, Words, sizeof(Sums));
-  if (How.Narrow)
-    multiplyNarrowly(A, Top, B, Left, Sums);
+void Product::computeTile(unsigned top, unsigned left, unsigned number) const {
+  alignas(64) uint32_t words[64] = {};
+  if (how.addend)
+    TileRegisters(i, *how.addend, number).read(w, words);
+  Tile sums = {};
+  bool integers = i.is.ty == Type::S32;
+  if (!integers)
+    std::memcpy(&sums, words, sizeof(sums));
+  if (how.narrow)
+    multiplyNarrowly(a, top, b, left, sums);
   else
-    multiply(A, Top, B, Left, Sums);
-  if (Integers)
-    addIntegers(Sums, Words);
+    multiply(a, top, b, left, sums);
+  if (integers)
+    addIntegers(sums, words);
   else
-    std::memcpy(Words, &Sums, sizeof(Sums));
-  TileRegisters(I, 0, Number).write(W, Words);
+    std::memcpy(words, &sums, sizeof(sums));
+  TileRegisters(i, 0, number).write(w, words);
 }
 
 /// Even a zero times poison is poison, as the poison might be a NaN.
-void Product::spreadPoison(unsigned Top, unsigned Left, unsigned Number) const {
-  Mask Bad[2] = {};
-  uint32_t Origin = std::min(A.Origin, B.Origin);
-  if (How.Addend) {
-    TileRegisters C(I, *How.Addend, Number);
-    Bad[0] = C.getPoison(W, false);
-    Bad[1] = C.getPoison(W, true);
-    if (Bad[0] | Bad[1])
-      Origin = W.Origins[Bad[0] ? C.Even : C.Odd];
+void Product::spreadPoison(unsigned top, unsigned left, unsigned number) const {
+  Mask bad[2] = {};
+  uint32_t origin = std::min(a.origin, b.origin);
+  if (how.addend) {
+    TileRegisters c(i, *how.addend, number);
+    bad[0] = c.getPoison(w, false);
+    bad[1] = c.getPoison(w, true);
+    if (bad[0] | bad[1])
+      origin = w.origins[bad[0] ? c.even : c.odd];
   }
-  for (unsigned N = 0; FactorsSpoiled && N < 8; ++N) {
-    Mask InRow = A.Spoiled[Top + N] ? Mask(0xf) << 4 * N : 0;
-    Bad[0] |= InRow;
-    Bad[1] |= InRow;
-    Bad[N % 2] |= B.Spoiled[Left + N] ? Mask(0x11111111) << N / 2 : 0;
+  for (unsigned n = 0; factorsSpoiled && n < 8; ++n) {
+    Mask inRow = a.spoiled[top + n] ? Mask(0xf) << 4 * n : 0;
+    bad[0] |= inRow;
+    bad[1] |= inRow;
+    bad[n % 2] |= b.spoiled[left + n] ? Mask(0x11111111) << n / 2 : 0;
   }
-  TileRegisters(I, 0, Number).setPoison(W, Bad[0], Bad[1], Origin);
+  TileRegisters(i, 0, number).setPoison(w, bad[0], bad[1], origin);
 }
 
-void multiplyAccumulate(Warp &W, const Instruction &I, const LeftFactor &A,
-                        const RightFactor &B, Accumulation How) {
-  Product Whole{W, I, A, B, How};
-  unsigned Number = 0;
-  for (unsigned Left = 0; Left < B.Lines; Left += 8) {
-    for (unsigned Top = 0; Top < A.Lines; Top += 8, ++Number) {
-      Whole.spreadPoison(Top, Left, Number);
-      Whole.computeTile(Top, Left, Number);
+void multiplyAccumulate(Warp &w, const Instruction &i, const LeftFactor &a,
+                        const RightFactor &b, Accumulation how) {
+  Product whole{w, i, a, b, how};
+  unsigned number = 0;
+  for (unsigned left = 0; left < b.lines; left += 8) {
+    for (unsigned top = 0; top < a.lines; top += 8, ++number) {
+      whole.spreadPoison(top, left, number);
+      whole.computeTile(top, left, number);
     }
   }
-  W.Home.Counted.TensorFlops += uint64_t(2) * A.Lines * B.Lines * A.Depth;
+  w.home.counted.tensorFlops += uint64_t(2) * a.lines * b.lines * a.depth;
 }
 
 //===----------------------------------------------------------------------===//
 // Qualifiers
 //===----------------------------------------------------------------------===//
 
-Shape takeShape(Decoder &D) {
-  std::string_view Text = D.takePrefixed("m").value_or("");
-  const char *At = Text.data(), *End = At + Text.size();
-  Shape Size;
-  At = std::from_chars(At, End, Size.M).ptr;
-  if (At != End && *At == 'n')
-    At = std::from_chars(At + 1, End, Size.N).ptr;
-  if (At != End && *At == 'k')
-    At = std::from_chars(At + 1, End, Size.K).ptr;
-  if (At != End || !Size.K)
-    D.unknown("expected a shape");
-  return Size;
+Shape takeShape(Decoder &d) {
+  std::string_view text = d.takePrefixed("m").value_or("");
+  const char *at = text.data(), *end = at + text.size();
+  Shape size;
+  at = std::from_chars(at, end, size.m).ptr;
+  if (at != end && *at == 'n')
+    at = std::from_chars(at + 1, end, size.n).ptr;
+  if (at != end && *at == 'k')
+    at = std::from_chars(at + 1, end, size.k).ptr;
+  if (at != end || !size.k)
+    d.unknown("expected a shape");
+  return size;
 }
 
-void takeMatrixTypes(Decoder &D) {
-  Type To = D.Is.Ty = D.takeType(), A = D.Is.From = D.takeType(),
-       B = D.Is.From2 = D.takeType();
-  auto IsByte = [](Type Ty) { return Ty == Type::S8 || Ty == Type::U8; };
-  bool Valid = false;
-  if (IsByte(A))
-    Valid = IsByte(B) && To == Type::S32;
-  else if (A == Type::E4M3 || A == Type::E5M2)
-    Valid = isFP8(B) && !isPair(B) && (To == Type::F32 || To == Type::F16);
-  else if (A == Type::F16 || A == Type::BF16 || A == Type::TF32)
-    Valid = A == B && (To == Type::F32 || (To == Type::F16 && A == To));
-  if (!Valid)
-    D.unknown();
-  D.Is.Finite = To == Type::S32 && D.take("satfinite");
+void takeMatrixTypes(Decoder &d) {
+  Type to = d.is.ty = d.takeType(), a = d.is.from = d.takeType(),
+       b = d.is.from2 = d.takeType();
+  auto isByte = [](Type ty) { return ty == Type::S8 || ty == Type::U8; };
+  bool valid = false;
+  if (isByte(a))
+    valid = isByte(b) && to == Type::S32;
+  else if (a == Type::E4M3 || a == Type::E5M2)
+    valid = isFP8(b) && !isPair(b) && (to == Type::F32 || to == Type::F16);
+  else if (a == Type::F16 || a == Type::BF16 || a == Type::TF32)
+    valid = a == b && (to == Type::F32 || (to == Type::F16 && a == to));
+  if (!valid)
+    d.unknown();
+  d.is.finite = to == Type::S32 && d.take("satfinite");
 }
 
-std::string nameMatrixTypes(const Mode &Is) {
-  return concat(".", getName(Is.Ty), ".", getName(Is.From), ".",
-                getName(Is.From2));
+std::string nameMatrixTypes(const Mode &is) {
+  return concat(".", getName(is.ty), ".", getName(is.from), ".",
+                getName(is.from2));
 }
 
 } // namespace ncd::sim

@@ -16,32 +16,32 @@
 namespace ncd::sim {
 
 /// A or B, widened. Both are indexed by K and by a line: a row of A or a column
-/// of B. Only the `Depth` by `Lines` corner is ever set.
+/// of B. Only the `depth` by `lines` corner is ever set.
 template <unsigned MaxLines>
 struct Factor {
-  static constexpr unsigned MaxDepth = 32;
+  static constexpr unsigned maxDepth = 32;
 
   /// Leaves the elements unset; clearing them would cost more than using them.
-  Factor(Type Ty, unsigned Lines, unsigned Depth)
-      : Ty(Ty), Lines(Lines), Depth(Depth) {}
+  Factor(Type ty, unsigned lines, unsigned depth)
+      : ty(ty), lines(lines), depth(depth) {}
 
-  /// Sets the 16 bytes of `Line` that start at element `K`.
-  void setAlongK(unsigned Line, unsigned K, const void *Bytes);
-  /// Sets 16 bytes' worth of lines at `K`, starting at `Line`.
-  void setAcrossLines(unsigned Line, unsigned K, const void *Bytes);
-  /// Reads a fragment whose registers start at the instruction's input `First`.
-  void setFromRegisters(const Warp &W, const Instruction &I, unsigned First);
-  void spoil(unsigned Line, uint32_t From) {
-    Spoiled.set(Line);
-    Origin = From;
+  /// Sets the 16 bytes of `line` that start at element `k`.
+  void setAlongK(unsigned line, unsigned k, const void *bytes);
+  /// Sets 16 bytes' worth of lines at `k`, starting at `line`.
+  void setAcrossLines(unsigned line, unsigned k, const void *bytes);
+  /// Reads a fragment whose registers start at the instruction's input `first`.
+  void setFromRegisters(const Warp &w, const Instruction &i, unsigned first);
+  void spoil(unsigned line, uint32_t from) {
+    spoiled.set(line);
+    origin = from;
   }
 
-  Type Ty;
-  unsigned Lines, Depth;
-  alignas(64) float At[MaxDepth][MaxLines];
+  Type ty;
+  unsigned lines, depth;
+  alignas(64) float at[maxDepth][MaxLines];
   /// The lines with an uninitialised element, and where one came from.
-  std::bitset<MaxLines> Spoiled;
-  uint32_t Origin = Warp::NeverSet;
+  std::bitset<MaxLines> spoiled;
+  uint32_t origin = Warp::neverSet;
 };
 
 using LeftFactor = Factor<16>;
@@ -49,25 +49,25 @@ using RightFactor = Factor<256>;
 
 struct Accumulation {
   /// The first of the instruction's operands that hold C; none for a zero.
-  std::optional<unsigned> Addend;
+  std::optional<unsigned> addend;
   /// Hopper's fp8 adder, which keeps 14 bits.
-  bool Narrow = false;
+  bool narrow = false;
 };
 
-/// Writes A * B + C to the instruction's results, whose type is `Is.Ty`.
-void multiplyAccumulate(Warp &W, const Instruction &I, const LeftFactor &A,
-                        const RightFactor &B, Accumulation How);
+/// Writes A * B + C to the instruction's results, whose type is `is.ty`.
+void multiplyAccumulate(Warp &w, const Instruction &i, const LeftFactor &a,
+                        const RightFactor &b, Accumulation how);
 
 struct Shape {
-  unsigned M = 0, N = 0, K = 0;
+  unsigned m = 0, n = 0, k = 0;
 };
 
 class Decoder;
 /// Takes a qualifier such as m16n8k16.
-Shape takeShape(Decoder &D);
-/// Takes the types of D, A and B into `Ty`, `From` and `From2`.
-void takeMatrixTypes(Decoder &D);
-std::string nameMatrixTypes(const Mode &Is);
+Shape takeShape(Decoder &d);
+/// Takes the types of D, A and B into `ty`, `from` and `from2`.
+void takeMatrixTypes(Decoder &d);
+std::string nameMatrixTypes(const Mode &is);
 
 } // namespace ncd::sim
 

@@ -5,20 +5,20 @@
 namespace ncd::sim {
 namespace {
 
-constexpr unsigned MaxRank = 5;
+constexpr unsigned maxRank = 5;
 
 struct Encoding {
-  static constexpr uint32_t Signature = 0x70616d74;
+  static constexpr uint32_t signature = 0x70616d74;
 
-  Address Base;
+  Address base;
   /// CUTLASS clears a bit here, as it does in the driver's encoding.
-  uint32_t Unused;
-  uint32_t Magic;
-  uint64_t Sizes[MaxRank], Strides[MaxRank];
-  uint16_t Box[MaxRank];
-  uint8_t Steps[MaxRank];
-  uint8_t Rank, ElementType, Interleave, Swizzle, FillsNaN;
-  uint8_t Padding[12];
+  uint32_t unused;
+  uint32_t magic;
+  uint64_t sizes[maxRank], strides[maxRank];
+  uint16_t box[maxRank];
+  uint8_t steps[maxRank];
+  uint8_t rank, elementType, interleave, swizzle, fillsNaN;
+  uint8_t padding[12];
 };
 static_assert(sizeof(Encoding) == sizeof(TensorMap));
 
@@ -26,9 +26,9 @@ static_assert(sizeof(Encoding) == sizeof(TensorMap));
 
 using Element = TensorMapSpec::Type;
 
-static unsigned getBytes(Element Ty) {
-  constexpr uint8_t Bytes[] = {1, 2, 4, 4, 8, 8, 2, 4, 8, 2, 4, 4, 4};
-  return Bytes[unsigned(Ty)];
+static unsigned getBytes(Element ty) {
+  constexpr uint8_t bytes[] = {1, 2, 4, 4, 8, 8, 2, 4, 8, 2, 4, 4, 4};
+  return bytes[unsigned(ty)];
 }
 
 //===----------------------------------------------------------------------===//
@@ -36,88 +36,88 @@ static unsigned getBytes(Element Ty) {
 //===----------------------------------------------------------------------===//
 
 template <typename... Ts>
-static void require(bool Holds, const Ts &...Cause) {
-  if (!Holds)
-    throw Fault(FaultKind::InvalidTensorMap, concat(Cause...));
+static void require(bool holds, const Ts &...cause) {
+  if (!holds)
+    throw Fault(FaultKind::InvalidTensorMap, concat(cause...));
 }
 
-static void checkModes(const TensorMapSpec &Spec) {
+static void checkModes(const TensorMapSpec &spec) {
   using Interleave = TensorMapSpec::Interleave;
   using Swizzle = TensorMapSpec::Swizzle;
-  require(Spec.ElementType <= Element::TF32Ftz, "sm_90 has no element type ",
-          unsigned(Spec.ElementType));
-  require(Spec.Interleaving <= Interleave::Bytes32,
-          "there is no interleave mode ", unsigned(Spec.Interleaving));
-  require(Spec.Swizzling <= Swizzle::Bytes128, "sm_90 has no swizzle mode ",
-          unsigned(Spec.Swizzling));
-  require(Spec.L2Promotion <= 3, "there is no L2 promotion ", Spec.L2Promotion);
-  require(Spec.OutOfBounds <= TensorMapSpec::Fill::NaN,
-          "there is no fill mode ", unsigned(Spec.OutOfBounds));
-  require(Spec.OutOfBounds == TensorMapSpec::Fill::Zero ||
-              Spec.ElementType >= Element::F16,
+  require(spec.elementType <= Element::TF32Ftz, "sm_90 has no element type ",
+          unsigned(spec.elementType));
+  require(spec.interleaving <= Interleave::Bytes32,
+          "there is no interleave mode ", unsigned(spec.interleaving));
+  require(spec.swizzling <= Swizzle::Bytes128, "sm_90 has no swizzle mode ",
+          unsigned(spec.swizzling));
+  require(spec.l2Promotion <= 3, "there is no L2 promotion ", spec.l2Promotion);
+  require(spec.outOfBounds <= TensorMapSpec::Fill::NaN,
+          "there is no fill mode ", unsigned(spec.outOfBounds));
+  require(spec.outOfBounds == TensorMapSpec::Fill::Zero ||
+              spec.elementType >= Element::F16,
           "only floats can be filled with NaN");
-  require(Spec.Interleaving != Interleave::Bytes32 ||
-              Spec.Swizzling == Swizzle::Bytes32,
+  require(spec.interleaving != Interleave::Bytes32 ||
+              spec.swizzling == Swizzle::Bytes32,
           "a 32-byte interleave needs a 32-byte swizzle");
 }
 
-static void checkShape(const TensorMapSpec &Spec) {
-  size_t Rank = Spec.Sizes.size();
-  bool Interleaved = Spec.Interleaving != TensorMapSpec::Interleave::None;
-  unsigned Alignment =
-      Spec.Interleaving == TensorMapSpec::Interleave::Bytes32 ? 32 : 16;
-  require(Rank >= 1 && Rank <= MaxRank, "the rank must be from 1 to 5, not ",
-          Rank);
-  require(!Interleaved || Rank >= 3,
+static void checkShape(const TensorMapSpec &spec) {
+  size_t rank = spec.sizes.size();
+  bool interleaved = spec.interleaving != TensorMapSpec::Interleave::None;
+  unsigned alignment =
+      spec.interleaving == TensorMapSpec::Interleave::Bytes32 ? 32 : 16;
+  require(rank >= 1 && rank <= maxRank, "the rank must be from 1 to 5, not ",
+          rank);
+  require(!interleaved || rank >= 3,
           "an interleaved tensor needs a rank of 3 or more");
-  require(Spec.ByteStrides.size() + 1 == Rank && Spec.Box.size() == Rank &&
-              Spec.ElementStrides.size() == Rank,
-          "the strides and the box must match the rank of ", Rank);
-  require(Spec.Base && Spec.Base % Alignment == 0, "the address ",
-          hex(Spec.Base), " must be a multiple of ", Alignment,
+  require(spec.byteStrides.size() + 1 == rank && spec.box.size() == rank &&
+              spec.elementStrides.size() == rank,
+          "the strides and the box must match the rank of ", rank);
+  require(spec.base && spec.base % alignment == 0, "the address ",
+          hex(spec.base), " must be a multiple of ", alignment,
           ", and not null");
-  for (size_t Dim = 0; Dim < Rank; ++Dim) {
-    require(Spec.Sizes[Dim] >= 1 && Spec.Sizes[Dim] <= uint64_t(1) << 32,
-            "the size of dimension ", Dim, " must be from 1 to 2^32, not ",
-            Spec.Sizes[Dim]);
-    require(Spec.Box[Dim] >= 1 && Spec.Box[Dim] <= 256, "the box in dimension ",
-            Dim, " must be from 1 to 256, not ", Spec.Box[Dim]);
-    require(Spec.ElementStrides[Dim] >= 1 && Spec.ElementStrides[Dim] <= 8,
-            "the element stride of dimension ", Dim,
-            " must be from 1 to 8, not ", Spec.ElementStrides[Dim]);
+  for (size_t dim = 0; dim < rank; ++dim) {
+    require(spec.sizes[dim] >= 1 && spec.sizes[dim] <= uint64_t(1) << 32,
+            "the size of dimension ", dim, " must be from 1 to 2^32, not ",
+            spec.sizes[dim]);
+    require(spec.box[dim] >= 1 && spec.box[dim] <= 256, "the box in dimension ",
+            dim, " must be from 1 to 256, not ", spec.box[dim]);
+    require(spec.elementStrides[dim] >= 1 && spec.elementStrides[dim] <= 8,
+            "the element stride of dimension ", dim,
+            " must be from 1 to 8, not ", spec.elementStrides[dim]);
   }
-  for (uint64_t Stride : Spec.ByteStrides)
-    require(Stride % Alignment == 0 && Stride < uint64_t(1) << 40,
-            "a stride must be a multiple of ", Alignment, " below 2^40, not ",
-            Stride);
-  unsigned Inner = Spec.Box[0] * getBytes(Spec.ElementType);
-  unsigned Span = 16 << unsigned(Spec.Swizzling);
-  require(Interleaved || Inner % 16 == 0,
+  for (uint64_t stride : spec.byteStrides)
+    require(stride % alignment == 0 && stride < uint64_t(1) << 40,
+            "a stride must be a multiple of ", alignment, " below 2^40, not ",
+            stride);
+  unsigned inner = spec.box[0] * getBytes(spec.elementType);
+  unsigned span = 16 << unsigned(spec.swizzling);
+  require(interleaved || inner % 16 == 0,
           "the box's inner dimension must be a multiple of 16 bytes, not ",
-          Inner);
-  require(Interleaved || Span == 16 || Inner <= Span,
-          "the box's inner dimension of ", Inner,
-          " bytes exceeds the swizzle's ", Span);
+          inner);
+  require(interleaved || span == 16 || inner <= span,
+          "the box's inner dimension of ", inner,
+          " bytes exceeds the swizzle's ", span);
 }
 
-TensorMap encodeTensorMap(const TensorMapSpec &Spec) {
-  checkModes(Spec);
-  checkShape(Spec);
-  Encoding Map{.Base = Spec.Base,
-               .Magic = Encoding::Signature,
-               .Rank = uint8_t(Spec.Sizes.size()),
-               .ElementType = uint8_t(Spec.ElementType),
-               .Interleave = uint8_t(Spec.Interleaving),
-               .Swizzle = uint8_t(Spec.Swizzling),
-               .FillsNaN = uint8_t(Spec.OutOfBounds)};
-  for (unsigned Dim = 0; Dim < Map.Rank; ++Dim) {
-    Map.Sizes[Dim] = Spec.Sizes[Dim];
-    Map.Strides[Dim] =
-        Dim ? Spec.ByteStrides[Dim - 1] : getBytes(Spec.ElementType);
-    Map.Box[Dim] = Spec.Box[Dim];
-    Map.Steps[Dim] = Dim ? Spec.ElementStrides[Dim] : 1;
+TensorMap encodeTensorMap(const TensorMapSpec &spec) {
+  checkModes(spec);
+  checkShape(spec);
+  Encoding map{.base = spec.base,
+               .magic = Encoding::signature,
+               .rank = uint8_t(spec.sizes.size()),
+               .elementType = uint8_t(spec.elementType),
+               .interleave = uint8_t(spec.interleaving),
+               .swizzle = uint8_t(spec.swizzling),
+               .fillsNaN = uint8_t(spec.outOfBounds)};
+  for (unsigned dim = 0; dim < map.rank; ++dim) {
+    map.sizes[dim] = spec.sizes[dim];
+    map.strides[dim] =
+        dim ? spec.byteStrides[dim - 1] : getBytes(spec.elementType);
+    map.box[dim] = spec.box[dim];
+    map.steps[dim] = dim ? spec.elementStrides[dim] : 1;
   }
-  return std::bit_cast<TensorMap>(Map);
+  return std::bit_cast<TensorMap>(map);
 }
 
 //===----------------------------------------------------------------------===//
@@ -125,138 +125,138 @@ TensorMap encodeTensorMap(const TensorMapSpec &Spec) {
 //===----------------------------------------------------------------------===//
 
 /// Whether the bytes could have come from `encodeTensorMap`.
-static bool isWellFormed(const Encoding &Map) {
-  if (Map.Magic != Encoding::Signature || Map.Rank < 1 || Map.Rank > MaxRank ||
-      Element(Map.ElementType) > Element::TF32Ftz || Map.Swizzle > 3 ||
-      Map.Strides[0] != getBytes(Element(Map.ElementType)))
+static bool isWellFormed(const Encoding &map) {
+  if (map.magic != Encoding::signature || map.rank < 1 || map.rank > maxRank ||
+      Element(map.elementType) > Element::TF32Ftz || map.swizzle > 3 ||
+      map.strides[0] != getBytes(Element(map.elementType)))
     return false;
-  for (unsigned Dim = 0; Dim < Map.Rank; ++Dim)
-    if (!Map.Steps[Dim] || !Map.Box[Dim] || Map.Box[Dim] > 256 ||
-        Map.Sizes[Dim] >> 33)
+  for (unsigned dim = 0; dim < map.rank; ++dim)
+    if (!map.steps[dim] || !map.box[dim] || map.box[dim] > 256 ||
+        map.sizes[dim] >> 33)
       return false;
-  return Map.Interleave || Map.Box[0] * Map.Strides[0] % 16 == 0;
+  return map.interleave || map.box[0] * map.strides[0] % 16 == 0;
 }
 
-static Encoding fetchMap(Warp &W, unsigned Lane, Address At) {
-  const std::vector<std::byte> &Parameters = W.Home.Plan.Parameters;
-  Encoding Map;
-  if (getSpaceOf(At) == Space::Global)
-    std::memcpy(&Map, locateGlobal(W, Lane, At, sizeof(Map), 1).getData(At),
-                sizeof(Map));
-  else if (getSpaceOf(At) == Space::Param &&
-           uint32_t(At) + sizeof(Map) <= Parameters.size())
-    std::memcpy(&Map, &Parameters[uint32_t(At)], sizeof(Map));
+static Encoding fetchMap(Warp &w, unsigned lane, Address at) {
+  const std::vector<std::byte> &parameters = w.home.plan.parameters;
+  Encoding map;
+  if (getSpaceOf(at) == Space::Global)
+    std::memcpy(&map, locateGlobal(w, lane, at, sizeof(map), 1).getData(at),
+                sizeof(map));
+  else if (getSpaceOf(at) == Space::Param &&
+           uint32_t(at) + sizeof(map) <= parameters.size())
+    std::memcpy(&map, &parameters[uint32_t(at)], sizeof(map));
   else
-    W.fail(FaultKind::InvalidOperand,
+    w.fail(FaultKind::InvalidOperand,
            "a tensor map must be in global memory or a grid-constant parameter",
-           Lane);
-  if (At % 64)
-    failAlignment(W, Lane, At, 64, "tensor map's");
-  if (!isWellFormed(Map))
-    W.fail(FaultKind::InvalidOperand, "these 128 bytes are not a tensor map",
-           Lane);
-  return Map;
+           lane);
+  if (at % 64)
+    failAlignment(w, lane, at, 64, "tensor map's");
+  if (!isWellFormed(map))
+    w.fail(FaultKind::InvalidOperand, "these 128 bytes are not a tensor map",
+           lane);
+  return map;
 }
 
-static void checkUse(Warp &W, unsigned Lane, const Encoding &Map,
-                     std::span<const int32_t> Corner, bool Loads) {
-  auto Ty = Element(Map.ElementType);
-  if (Map.Rank != Corner.size())
-    W.fail(FaultKind::InvalidOperand,
-           concat("the copy has ", Corner.size(),
+static void checkUse(Warp &w, unsigned lane, const Encoding &map,
+                     std::span<const int32_t> corner, bool loads) {
+  auto ty = Element(map.elementType);
+  if (map.rank != corner.size())
+    w.fail(FaultKind::InvalidOperand,
+           concat("the copy has ", corner.size(),
                   " coordinates, but the tensor map has rank ",
-                  unsigned(Map.Rank)),
-           Lane);
-  if (Map.Interleave || Ty >= Element::F32Ftz ||
-      (Map.Swizzle && Map.Box[0] * Map.Strides[0] != 16u << Map.Swizzle))
-    W.fail(FaultKind::UnknownInstruction,
+                  unsigned(map.rank)),
+           lane);
+  if (map.interleave || ty >= Element::F32Ftz ||
+      (map.swizzle && map.box[0] * map.strides[0] != 16u << map.swizzle))
+    w.fail(FaultKind::UnknownInstruction,
            "tensor maps that interleave, that round to tf32 or flush, or whose "
            "box is "
            "narrower than its swizzle are not modelled",
-           Lane);
-  if (int64_t(Corner[0]) * getBytes(Ty) % 16)
-    W.fail(
+           lane);
+  if (int64_t(corner[0]) * getBytes(ty) % 16)
+    w.fail(
         FaultKind::Misaligned,
-        concat("the box starts at element ", Corner[0],
+        concat("the box starts at element ", corner[0],
                " of the inner dimension, which is not a multiple of 16 bytes"),
-        Lane);
-  if (!Loads && *std::min_element(Corner.begin(), Corner.end()) < 0)
-    W.fail(FaultKind::InvalidOperand,
-           "a store's coordinates may not be negative", Lane);
+        lane);
+  if (!loads && *std::min_element(corner.begin(), corner.end()) < 0)
+    w.fail(FaultKind::InvalidOperand,
+           "a store's coordinates may not be negative", lane);
 }
 
 /// A row of the box, as it is where its outer coordinates are in bounds.
-static BulkCopy::Row getRow(const Encoding &Map, int64_t First) {
-  auto Size = int64_t(Map.Strides[0]);
-  auto Clip = [&](int64_t Index) {
-    return uint32_t(std::clamp<int64_t>(Index - First, 0, Map.Box[0]) * Size);
+static BulkCopy::Row getRow(const Encoding &map, int64_t first) {
+  auto size = int64_t(map.strides[0]);
+  auto clip = [&](int64_t index) {
+    return uint32_t(std::clamp<int64_t>(index - first, 0, map.box[0]) * size);
   };
-  BulkCopy::Row Row{.Global = Map.Base + First * Size,
-                    .Bytes = uint32_t(Map.Box[0] * Size),
-                    .Begin = Clip(0),
-                    .End = Clip(int64_t(Map.Sizes[0])),
-                    .Swizzle = Map.Swizzle};
+  BulkCopy::Row row{.global = map.base + first * size,
+                    .bytes = uint32_t(map.box[0] * size),
+                    .begin = clip(0),
+                    .end = clip(int64_t(map.sizes[0])),
+                    .swizzle = map.swizzle};
   // Repeated, 0x7ff7 is a NaN in every float type.
-  for (unsigned Byte = 0; Map.FillsNaN && Byte < Row.Fill.size(); ++Byte)
-    Row.Fill[Byte] = Byte % 2 ? 0x7f : 0xf7;
-  return Row;
+  for (unsigned byte = 0; map.fillsNaN && byte < row.fill.size(); ++byte)
+    row.fill[byte] = byte % 2 ? 0x7f : 0xf7;
+  return row;
 }
 
-static void copyBox(Warp &W, unsigned Lane, const Encoding &Map,
-                    std::span<const int32_t> Corner) {
-  const BulkCopy::Row Inside = getRow(Map, Corner[0]);
-  uint32_t Counts[MaxRank];
-  uint64_t NumRows = 1;
-  for (unsigned Dim = 1; Dim < Map.Rank; ++Dim)
-    NumRows *= Counts[Dim] = (Map.Box[Dim] - 1) / Map.Steps[Dim] + 1;
+static void copyBox(Warp &w, unsigned lane, const Encoding &map,
+                    std::span<const int32_t> corner) {
+  const BulkCopy::Row inside = getRow(map, corner[0]);
+  uint32_t counts[maxRank];
+  uint64_t numRows = 1;
+  for (unsigned dim = 1; dim < map.rank; ++dim)
+    numRows *= counts[dim] = (map.box[dim] - 1) / map.steps[dim] + 1;
 
-  BulkCopy Copy(W, Lane, NumRows * Inside.Bytes, 128);
-  for (uint32_t Number = 0; Number < NumRows; ++Number) {
-    BulkCopy::Row Row = Inside;
-    Row.Offset = Number * Row.Bytes;
-    for (uint32_t Dim = 1, Rest = Number; Dim < Map.Rank;
-         Rest /= Counts[Dim++]) {
-      uint64_t Index =
-          int64_t(Corner[Dim]) + int64_t(Rest % Counts[Dim]) * Map.Steps[Dim];
-      Row.Global += Index * Map.Strides[Dim];
-      if (Index >= Map.Sizes[Dim])
-        Row.End = 0;
+  BulkCopy copy(w, lane, numRows * inside.bytes, 128);
+  for (uint32_t number = 0; number < numRows; ++number) {
+    BulkCopy::Row row = inside;
+    row.offset = number * row.bytes;
+    for (uint32_t dim = 1, rest = number; dim < map.rank;
+         rest /= counts[dim++]) {
+      uint64_t index =
+          int64_t(corner[dim]) + int64_t(rest % counts[dim]) * map.steps[dim];
+      row.global += index * map.strides[dim];
+      if (index >= map.sizes[dim])
+        row.end = 0;
     }
-    Copy.copyRow(Row);
+    copy.copyRow(row);
   }
 }
 
-static void runTensorCopy(Warp &W, const Instruction &I, Mask Active) {
-  bool Loads = I.Is.In != Space::Global;
-  unsigned Which = Loads ? 1 : 0;
-  for (unsigned L : SetBits(Active)) {
-    Encoding Map = fetchMap(W, L, getAddress(W, I, Which, L));
-    int32_t Coordinates[MaxRank];
-    for (unsigned Dim = 0; Dim < I.Is.Count; ++Dim)
-      Coordinates[Dim] = W.getClean<int32_t>(
-          I.use(I.Addresses[Which].Use + 1 + Dim), L, "a coordinate");
-    std::span<const int32_t> Corner(Coordinates, I.Is.Count);
-    checkUse(W, L, Map, Corner, Loads);
-    copyBox(W, L, Map, Corner);
-    W.Home.noteVariant(W, Map.Swizzle);
+static void runTensorCopy(Warp &w, const Instruction &i, Mask active) {
+  bool loads = i.is.in != Space::Global;
+  unsigned which = loads ? 1 : 0;
+  for (unsigned l : SetBits(active)) {
+    Encoding map = fetchMap(w, l, getAddress(w, i, which, l));
+    int32_t coordinates[maxRank];
+    for (unsigned dim = 0; dim < i.is.count; ++dim)
+      coordinates[dim] = w.getClean<int32_t>(
+          i.use(i.addresses[which].use + 1 + dim), l, "a coordinate");
+    std::span<const int32_t> corner(coordinates, i.is.count);
+    checkUse(w, l, map, corner, loads);
+    copyBox(w, l, map, corner);
+    w.home.noteVariant(w, map.swizzle);
   }
 }
 
-void decodeTensorCopy(Decoder &D) {
-  D.Is.Count = D.requireOneOf({"1d", "2d", "3d", "4d", "5d"}) + 1;
-  D.take("tile");
-  BulkForm Form(D);
-  if (Form.Loads)
-    D.address(D.next());
-  const Operand &Tensor = D.next();
-  D.address(Tensor);
-  if (Tensor.Items.size() != 2)
-    D.invalid("expected [tensor map, {coordinates}]");
-  for (const Operand &Coordinate : D.getItems(Tensor.Items[1], D.Is.Count))
-    D.use(Coordinate, Type::S32);
-  if (!Form.Loads)
-    D.address(D.next());
-  Form.finish(D, runTensorCopy, "cp.async.bulk.tensor %");
+void decodeTensorCopy(Decoder &d) {
+  d.is.count = d.requireOneOf({"1d", "2d", "3d", "4d", "5d"}) + 1;
+  d.take("tile");
+  BulkForm form(d);
+  if (form.loads)
+    d.address(d.next());
+  const Operand &tensor = d.next();
+  d.address(tensor);
+  if (tensor.items.size() != 2)
+    d.invalid("expected [tensor map, {coordinates}]");
+  for (const Operand &coordinate : d.getItems(tensor.items[1], d.is.count))
+    d.use(coordinate, Type::S32);
+  if (!form.loads)
+    d.address(d.next());
+  form.finish(d, runTensorCopy, "cp.async.bulk.tensor %");
 }
 
 } // namespace ncd::sim

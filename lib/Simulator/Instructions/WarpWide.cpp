@@ -10,12 +10,12 @@
 namespace ncd::sim {
 
 /// Defines `d` or `d|p`.
-static void defWithPredicate(Decoder &D) {
-  const Operand &Result = D.next();
-  bool Both = Result.Is == Operand::Pair;
-  D.def(Both ? Result.Items[0] : Result, Type::B32);
-  if (Both)
-    D.def(Result.Items[1], Type::Pred);
+static void defWithPredicate(Decoder &d) {
+  const Operand &result = d.next();
+  bool both = result.is == Operand::Pair;
+  d.def(both ? result.items[0] : result, Type::B32);
+  if (both)
+    d.def(result.items[1], Type::Pred);
 }
 
 namespace {
@@ -23,169 +23,169 @@ enum Shuffle { Up, Down, Butterfly, Index };
 } // namespace
 
 template <Shuffle How>
-static void runShuffle(Warp &W, const Instruction &I, Mask Active) {
-  Slot From = I.use(0);
-  W.requireClean<uint32_t>(I.use(1), Active, "the lane to shuffle from");
-  W.requireClean<uint32_t>(I.use(2), Active, "the shuffle's width");
-  uint32_t Sources[WarpSize], Values[WarpSize];
-  bool InRange[WarpSize];
-  for (int L = 0; L < int(WarpSize); ++L) {
-    int Given = W.get<int32_t>(I.use(1), L) & 31,
-        Limits = W.get<int32_t>(I.use(2), L);
-    int Segment = Limits >> 8 & 31;
-    int Edge = (L & Segment) | (Limits & 31 & ~Segment);
-    int Source = How == Up          ? L - Given
-                 : How == Down      ? L + Given
-                 : How == Butterfly ? L ^ Given
-                                    : (L & Segment) | (Given & ~Segment);
-    InRange[L] = How == Up ? Source >= Edge : Source <= Edge;
-    Sources[L] = InRange[L] ? Source : L;
+static void runShuffle(Warp &w, const Instruction &i, Mask active) {
+  Slot from = i.use(0);
+  w.requireClean<uint32_t>(i.use(1), active, "the lane to shuffle from");
+  w.requireClean<uint32_t>(i.use(2), active, "the shuffle's width");
+  uint32_t sources[warpSize], values[warpSize];
+  bool inRange[warpSize];
+  for (int l = 0; l < int(warpSize); ++l) {
+    int given = w.get<int32_t>(i.use(1), l) & 31,
+        limits = w.get<int32_t>(i.use(2), l);
+    int segment = limits >> 8 & 31;
+    int edge = (l & segment) | (limits & 31 & ~segment);
+    int source = How == Up          ? l - given
+                 : How == Down      ? l + given
+                 : How == Butterfly ? l ^ given
+                                    : (l & segment) | (given & ~segment);
+    inRange[l] = How == Up ? source >= edge : source <= edge;
+    sources[l] = inRange[l] ? source : l;
   }
-  for (unsigned L = 0; L < WarpSize; ++L)
-    Values[L] = W.get<uint32_t>(From, Sources[L]);
+  for (unsigned l = 0; l < warpSize; ++l)
+    values[l] = w.get<uint32_t>(from, sources[l]);
 
   // What a lane that takes no part holds is undefined.
-  Poison Before = W.Poisons[From];
-  uint32_t Origin = Before.any() ? W.Origins[From] : W.getPC();
-  W.setPoison(I.def(0), Active);
-  if (Before.any() | ~Active) {
-    for (unsigned L : SetBits(Active))
-      for (unsigned Byte = 0; Byte < 4; ++Byte)
-        W.Poisons[I.def(0)].Byte[Byte] |=
-            Mask(hasLane(Before.Byte[Byte] | ~Active, Sources[L])) << L;
-    W.Origins[I.def(0)] = Origin;
+  Poison before = w.poisons[from];
+  uint32_t origin = before.any() ? w.origins[from] : w.getPC();
+  w.setPoison(i.def(0), active);
+  if (before.any() | ~active) {
+    for (unsigned l : SetBits(active))
+      for (unsigned byte = 0; byte < 4; ++byte)
+        w.poisons[i.def(0)].byte[byte] |=
+            Mask(hasLane(before.byte[byte] | ~active, sources[l])) << l;
+    w.origins[i.def(0)] = origin;
   }
-  W.put(I.def(0), Values, Active);
-  if (I.NumDefs == 2) {
-    W.put(I.def(1), InRange, Active);
-    W.setPoison(I.def(1), Active);
+  w.put(i.def(0), values, active);
+  if (i.numDefs == 2) {
+    w.put(i.def(1), inRange, active);
+    w.setPoison(i.def(1), active);
   }
 }
 
-static void decodeShfl(Decoder &D) {
-  constexpr Handler Handlers[] = {runShuffle<Up>, runShuffle<Down>,
+static void decodeShfl(Decoder &d) {
+  constexpr Handler handlers[] = {runShuffle<Up>, runShuffle<Down>,
                                   runShuffle<Butterfly>, runShuffle<Index>};
-  D.require("sync");
-  D.require("b32");
-  defWithPredicate(D);
-  for (unsigned N = 0; N < 3; ++N)
-    D.use(D.next(), Type::B32);
-  D.members();
-  D.emit(Handlers[D.requireOneOf({"up", "down", "bfly", "idx"})]);
+  d.require("sync");
+  d.require("b32");
+  defWithPredicate(d);
+  for (unsigned n = 0; n < 3; ++n)
+    d.use(d.next(), Type::B32);
+  d.members();
+  d.emit(handlers[d.requireOneOf({"up", "down", "bfly", "idx"})]);
 }
 
-/// Gives each lane `Combine(its members)`, which is poison if any member's
+/// Gives each lane `combine(its members)`, which is poison if any member's
 /// first input is.
 template <typename In, typename Out, typename Fn>
-static void combineMembers(Warp &W, const Instruction &I, Mask Active,
-                           Fn Combine) {
-  Out Results[WarpSize] = {};
-  Mask Spoiled = W.getPoison<In>(I.use(0)), Bad = 0, Last = 0;
-  Out Shared{};
-  for (unsigned L : SetBits(Active)) {
-    Mask Members = W.get<Mask>(I.use(1), L) & Active;
-    if (std::exchange(Last, Members) != Members)
-      Shared = Combine(Members);
-    Results[L] = Shared;
-    Bad |= Mask((Members & Spoiled) != 0) << L;
+static void combineMembers(Warp &w, const Instruction &i, Mask active,
+                           Fn combine) {
+  Out results[warpSize] = {};
+  Mask spoiled = w.getPoison<In>(i.use(0)), bad = 0, last = 0;
+  Out shared{};
+  for (unsigned l : SetBits(active)) {
+    Mask members = w.get<Mask>(i.use(1), l) & active;
+    if (std::exchange(last, members) != members)
+      shared = combine(members);
+    results[l] = shared;
+    bad |= Mask((members & spoiled) != 0) << l;
   }
-  if (Bad)
-    W.Origins[I.def(0)] = W.Origins[I.use(0)];
-  W.setPoison(I.def(0), Active, Bad);
-  W.put(I.def(0), Results, Active);
+  if (bad)
+    w.origins[i.def(0)] = w.origins[i.use(0)];
+  w.setPoison(i.def(0), active, bad);
+  w.put(i.def(0), results, active);
 }
 
-static void runVote(Warp &W, const Instruction &I, Mask Active) {
-  Mask Votes = W.Registers[I.use(0)].Word[0];
-  if (I.Is.Ty != Type::Pred)
+static void runVote(Warp &w, const Instruction &i, Mask active) {
+  Mask votes = w.registers[i.use(0)].word[0];
+  if (i.is.ty != Type::Pred)
     return combineMembers<bool, Mask>(
-        W, I, Active, [=](Mask Members) { return Votes & Members; });
-  combineMembers<bool, bool>(W, I, Active, [&](Mask Members) {
-    bool All = !(Members & ~Votes), Any = Members & Votes;
-    return I.Is.Op == 0 ? All : I.Is.Op == 1 ? Any : All || !Any;
+        w, i, active, [=](Mask members) { return votes & members; });
+  combineMembers<bool, bool>(w, i, active, [&](Mask members) {
+    bool all = !(members & ~votes), any = members & votes;
+    return i.is.op == 0 ? all : i.is.op == 1 ? any : all || !any;
   });
 }
 
-static void decodeVote(Decoder &D) {
-  D.require("sync");
-  D.Is.Op = D.requireOneOf({"all", "any", "uni", "ballot"});
-  D.Is.Ty = D.Is.Op == 3 ? Type::B32 : Type::Pred;
-  D.require(getName(D.Is.Ty));
-  D.def(D.next(), D.Is.Ty);
-  D.use(D.next(), Type::Pred);
-  D.members();
-  D.emit(runVote);
+static void decodeVote(Decoder &d) {
+  d.require("sync");
+  d.is.op = d.requireOneOf({"all", "any", "uni", "ballot"});
+  d.is.ty = d.is.op == 3 ? Type::B32 : Type::Pred;
+  d.require(getName(d.is.ty));
+  d.def(d.next(), d.is.ty);
+  d.use(d.next(), Type::Pred);
+  d.members();
+  d.emit(runVote);
 }
 
-static void runRedux(Warp &W, const Instruction &I, Mask Active) {
-  combineMembers<uint32_t, uint32_t>(W, I, Active, [&](Mask Members) {
-    auto Get = [&](unsigned L) -> int64_t {
-      if (isSigned(I.Is.Ty))
-        return W.get<int32_t>(I.use(0), L);
-      return W.get<uint32_t>(I.use(0), L);
+static void runRedux(Warp &w, const Instruction &i, Mask active) {
+  combineMembers<uint32_t, uint32_t>(w, i, active, [&](Mask members) {
+    auto get = [&](unsigned l) -> int64_t {
+      if (isSigned(i.is.ty))
+        return w.get<int32_t>(i.use(0), l);
+      return w.get<uint32_t>(i.use(0), l);
     };
-    int64_t Total = Get(firstLane(Members));
-    for (unsigned L : SetBits(Members & (Members - 1))) {
-      int64_t X = Get(L);
-      const int64_t Choices[] = {Total + X,          std::min(Total, X),
-                                 std::max(Total, X), Total & X,
-                                 Total | X,          Total ^ X};
-      Total = Choices[I.Is.Op];
+    int64_t total = get(firstLane(members));
+    for (unsigned l : SetBits(members & (members - 1))) {
+      int64_t x = get(l);
+      const int64_t choices[] = {total + x,          std::min(total, x),
+                                 std::max(total, x), total & x,
+                                 total | x,          total ^ x};
+      total = choices[i.is.op];
     }
-    return uint32_t(Total);
+    return uint32_t(total);
   });
 }
 
-static void decodeRedux(Decoder &D) {
-  D.require("sync");
-  D.Is.Op = D.requireOneOf({"add", "min", "max", "and", "or", "xor"});
-  D.Is.Ty = D.requireOneOf({"s32", "u32", "b32"}) ? Type::U32 : Type::S32;
-  D.def(D.next(), Type::B32);
-  D.use(D.next(), Type::B32);
-  D.members();
-  D.emit(runRedux);
+static void decodeRedux(Decoder &d) {
+  d.require("sync");
+  d.is.op = d.requireOneOf({"add", "min", "max", "and", "or", "xor"});
+  d.is.ty = d.requireOneOf({"s32", "u32", "b32"}) ? Type::U32 : Type::S32;
+  d.def(d.next(), Type::B32);
+  d.use(d.next(), Type::B32);
+  d.members();
+  d.emit(runRedux);
 }
 
-static void putUniform(Warp &W, Slot To, uint32_t Value, Mask Active) {
-  uint32_t Values[WarpSize];
-  std::fill_n(Values, WarpSize, Value);
-  W.put(To, Values, Active);
-  W.setPoison(To, Active);
+static void putUniform(Warp &w, Slot to, uint32_t value, Mask active) {
+  uint32_t values[warpSize];
+  std::fill_n(values, warpSize, value);
+  w.put(to, values, active);
+  w.setPoison(to, active);
 }
 
-static void runElect(Warp &W, const Instruction &I, Mask Active) {
-  unsigned Leader = firstLane(
-      W.getUniform<Mask>(I.use(0), Active, "the member mask") & Active);
-  putUniform(W, I.def(0), Leader, Active);
-  W.putPredicate(I.def(1), Mask(1) << Leader, Active);
-  W.setPoison(I.def(1), Active);
+static void runElect(Warp &w, const Instruction &i, Mask active) {
+  unsigned leader = firstLane(
+      w.getUniform<Mask>(i.use(0), active, "the member mask") & active);
+  putUniform(w, i.def(0), leader, active);
+  w.putPredicate(i.def(1), Mask(1) << leader, active);
+  w.setPoison(i.def(1), active);
 }
 
-static void decodeElect(Decoder &D) {
-  D.requireCapability(90);
-  D.require("sync");
-  if (D.peek().Is != Operand::Pair)
-    D.invalid("elect has two results, as in d|p");
-  defWithPredicate(D);
-  D.members();
-  D.emit(runElect);
+static void decodeElect(Decoder &d) {
+  d.requireCapability(90);
+  d.require("sync");
+  if (d.peek().is != Operand::Pair)
+    d.invalid("elect has two results, as in d|p");
+  defWithPredicate(d);
+  d.members();
+  d.emit(runElect);
 }
 
-static void decodeActivemask(Decoder &D) {
-  D.require("b32");
-  D.def(D.next(), Type::B32);
-  D.emit([](Warp &W, const Instruction &I, Mask Active) {
-    putUniform(W, I.def(0), Active, Active);
+static void decodeActivemask(Decoder &d) {
+  d.require("b32");
+  d.def(d.next(), Type::B32);
+  d.emit([](Warp &w, const Instruction &i, Mask active) {
+    putUniform(w, i.def(0), active, active);
   });
 }
 
 Mnemonics getWarpMnemonics() {
-  static constexpr Mnemonic Table[] = {{"shfl", decodeShfl},
+  static constexpr Mnemonic table[] = {{"shfl", decodeShfl},
                                        {"vote", decodeVote},
                                        {"redux", decodeRedux},
                                        {"elect", decodeElect},
                                        {"activemask", decodeActivemask}};
-  return Table;
+  return table;
 }
 
 } // namespace ncd::sim

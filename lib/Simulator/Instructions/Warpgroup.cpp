@@ -11,125 +11,125 @@
 
 namespace ncd::sim {
 
-static Warpgroup &getState(const Warp &W) {
-  return W.Parent.Warpgroups[W.Index / 4];
+static Warpgroup &getState(const Warp &w) {
+  return w.parent.warpgroups[w.index / 4];
 }
 
 /// Returns true to the last warp to arrive.
-static bool meet(Warp &W) {
-  std::span<Warp> Warps = W.Parent.getWarpgroup(W);
-  Warpgroup &Group = getState(W);
-  if (Group.Arrived) {
-    const Warp &Other = Warps[firstLane(Group.Arrived)];
-    if (Other.getPC() != W.getPC())
-      W.fail(FaultKind::Divergence,
+static bool meet(Warp &w) {
+  std::span<Warp> warps = w.parent.getWarpgroup(w);
+  Warpgroup &group = getState(w);
+  if (group.arrived) {
+    const Warp &other = warps[firstLane(group.arrived)];
+    if (other.getPC() != w.getPC())
+      w.fail(FaultKind::Divergence,
              concat("all warps of a warpgroup must execute the same "
                     "instruction, but warp ",
-                    Other.Index, " is at ", W.Code.describe(Other.getPC())));
+                    other.index, " is at ", w.code.describe(other.getPC())));
   }
-  Group.Arrived |= 1 << W.Index % 4;
-  W.Status = Warp::State::AtWarpgroup;
-  if (Group.Arrived != lowBits(Warps.size()))
+  group.arrived |= 1 << w.index % 4;
+  w.status = Warp::State::AtWarpgroup;
+  if (group.arrived != lowBits(warps.size()))
     return false;
-  Group.Arrived = 0;
-  for (Warp &Member : Warps)
-    Member.Status = Warp::State::Ready;
+  group.arrived = 0;
+  for (Warp &member : warps)
+    member.status = Warp::State::Ready;
   return true;
 }
 
 template <void Execute(Warp &, std::span<Warp>, const Instruction &)>
-static void runTogether(Warp &W, const Instruction &I, Mask) {
-  std::span<Warp> Warps = W.Parent.getWarpgroup(W);
-  if (Warps.size() != 4)
-    W.fail(FaultKind::Divergence,
+static void runTogether(Warp &w, const Instruction &i, Mask) {
+  std::span<Warp> warps = w.parent.getWarpgroup(w);
+  if (warps.size() != 4)
+    w.fail(FaultKind::Divergence,
            concat("wgmma needs four warps, but this warpgroup has ",
-                  Warps.size()));
-  if (meet(W))
-    Execute(W, Warps, I);
+                  warps.size()));
+  if (meet(w))
+    Execute(w, warps, i);
 }
 
 //===----------------------------------------------------------------------===//
 // Registers in flight
 //===----------------------------------------------------------------------===//
 
-static void failInFlight(const Warp &W, const RegisterWatch &Watch,
-                         bool Writes) {
-  W.fail(Writes ? FaultKind::BufferInUse : FaultKind::ReadBeforeWait,
-         concat("a register is ", Writes ? "written" : "read",
-                " before the wait for ", W.Code.describe(Watch.WgmmaPC),
+static void failInFlight(const Warp &w, const RegisterWatch &watch,
+                         bool writes) {
+  w.fail(writes ? FaultKind::BufferInUse : FaultKind::ReadBeforeWait,
+         concat("a register is ", writes ? "written" : "read",
+                " before the wait for ", w.code.describe(watch.wgmmaPc),
                 ", which holds it"));
 }
 
 /// Compilers move registers in flight, and count on ptxas to coalesce the move.
 /// So a mov is no access: it passes on the state of its source.
-void watchRegisters(Warp &W, const Instruction &I) {
-  Time Done = getState(W).Done;
-  auto IsWatched = [&](Slot S) { return S < W.Watches.size(); };
-  if (I.Flags & Instruction::Copy) {
-    if (!IsWatched(I.def(0)) || I.def(0) == I.use(0))
+void watchRegisters(Warp &w, const Instruction &i) {
+  Time done = getState(w).done;
+  auto isWatched = [&](Slot s) { return s < w.watches.size(); };
+  if (i.flags & Instruction::Copy) {
+    if (!isWatched(i.def(0)) || i.def(0) == i.use(0))
       return;
-    RegisterWatch From =
-        IsWatched(I.use(0)) ? W.Watches[I.use(0)] : RegisterWatch();
-    RegisterWatch &To = W.Watches[I.def(0)];
-    if (To.Held && To.Product > Done && From.Product != To.Product)
-      failInFlight(W, To, /*Writes=*/true);
-    bool SameValue = !std::memcmp(&W.Registers[I.def(0)],
-                                  &W.Registers[I.use(0)], sizeof(Lanes));
-    if (To.Factor > Done && !SameValue)
-      failInFlight(W, To, /*Writes=*/true);
-    if (To.Factor <= Done)
-      To = {.Product = From.Product,
-            .WrittenAfter = From.WrittenAfter,
-            .WgmmaPC = From.WgmmaPC,
-            .AccessPC = From.AccessPC,
-            .HeldAfter = From.HeldAfter};
+    RegisterWatch from =
+        isWatched(i.use(0)) ? w.watches[i.use(0)] : RegisterWatch();
+    RegisterWatch &to = w.watches[i.def(0)];
+    if (to.held && to.product > done && from.product != to.product)
+      failInFlight(w, to, /*writes=*/true);
+    bool sameValue = !std::memcmp(&w.registers[i.def(0)],
+                                  &w.registers[i.use(0)], sizeof(Lanes));
+    if (to.factor > done && !sameValue)
+      failInFlight(w, to, /*writes=*/true);
+    if (to.factor <= done)
+      to = {.product = from.product,
+            .writtenAfter = from.writtenAfter,
+            .wgmmaPc = from.wgmmaPc,
+            .accessPc = from.accessPc,
+            .heldAfter = from.heldAfter};
     return;
   }
-  for (unsigned N = I.NumDefs + I.NumUses; N--;) {
-    if (!IsWatched(I.Operands[N]))
+  for (unsigned n = i.numDefs + i.numUses; n--;) {
+    if (!isWatched(i.operands[n]))
       continue;
-    RegisterWatch &Watch = W.Watches[I.Operands[N]];
-    bool Writes = N < I.NumDefs;
-    if (Writes ? (Watch.Held && Watch.Product > Done) || Watch.Factor > Done
-               : Watch.Product > Done)
-      failInFlight(W, Watch, Writes);
-    if (Writes)
-      Watch = {.WrittenAfter = W.WgmmaFences};
+    RegisterWatch &watch = w.watches[i.operands[n]];
+    bool writes = n < i.numDefs;
+    if (writes ? (watch.held && watch.product > done) || watch.factor > done
+               : watch.product > done)
+      failInFlight(w, watch, writes);
+    if (writes)
+      watch = {.writtenAfter = w.wgmmaFences};
     else
-      Watch.ReadAfter = W.WgmmaFences;
-    Watch.AccessPC = W.getPC();
+      watch.readAfter = w.wgmmaFences;
+    watch.accessPc = w.getPC();
   }
 }
 
 /// Hands an accumulator or a fragment of A to the wgmma that is being issued.
-static void hold(Warp &W, const Instruction &I, Slot S, bool Accumulates) {
-  if (S >= W.Watches.size())
+static void hold(Warp &w, const Instruction &i, Slot s, bool accumulates) {
+  if (s >= w.watches.size())
     return;
-  const Warpgroup &Group = getState(W);
-  RegisterWatch &Watch = W.Watches[S];
+  const Warpgroup &group = getState(w);
+  RegisterWatch &watch = w.watches[s];
   // Only accumulating on with the same shape needs neither wait nor fence.
-  if (Watch.Product > Group.Done && !Accumulates)
-    failInFlight(W, Watch, /*Writes=*/false);
-  if (Accumulates && Watch.Factor > Group.Done)
-    failInFlight(W, Watch, /*Writes=*/true);
-  if (Watch.WrittenAfter == W.WgmmaFences ||
-      (Accumulates && Watch.ReadAfter == W.WgmmaFences))
-    W.fail(FaultKind::MissingFence,
+  if (watch.product > group.done && !accumulates)
+    failInFlight(w, watch, /*writes=*/false);
+  if (accumulates && watch.factor > group.done)
+    failInFlight(w, watch, /*writes=*/true);
+  if (watch.writtenAfter == w.wgmmaFences ||
+      (accumulates && watch.readAfter == w.wgmmaFences))
+    w.fail(FaultKind::MissingFence,
            concat("no wgmma.fence stands between this and ",
-                  W.Code.describe(Watch.AccessPC),
+                  w.code.describe(watch.accessPc),
                   ", which uses one of its registers"));
-  if (Watch.Product > Group.Done && Watch.HeldAfter == W.WgmmaFences) {
-    const Mode &Last = W.Code.Code[Watch.WgmmaPC].Is;
-    if (Last.Count != I.Is.Count || getBits(Last.From) != getBits(I.Is.From))
-      W.fail(FaultKind::MissingFence,
+  if (watch.product > group.done && watch.heldAfter == w.wgmmaFences) {
+    const Mode &last = w.code.code[watch.wgmmaPc].is;
+    if (last.count != i.is.count || getBits(last.from) != getBits(i.is.from))
+      w.fail(FaultKind::MissingFence,
              concat("no wgmma.fence stands between this and ",
-                    W.Code.describe(Watch.WgmmaPC),
+                    w.code.describe(watch.wgmmaPc),
                     ", which has another shape"));
   }
-  Watch.HeldAfter = W.WgmmaFences;
-  (Accumulates ? Watch.Product : Watch.Factor) = Group.Issued;
-  Watch.Held = Accumulates;
-  Watch.WgmmaPC = W.getPC();
+  watch.heldAfter = w.wgmmaFences;
+  (accumulates ? watch.product : watch.factor) = group.issued;
+  watch.held = accumulates;
+  watch.wgmmaPc = w.getPC();
 }
 
 //===----------------------------------------------------------------------===//
@@ -138,7 +138,7 @@ static void hold(Warp &W, const Instruction &I, Slot S, bool Accumulates) {
 
 namespace {
 
-/// The bits of a wgmma's `Mode::Op`.
+/// The bits of a wgmma's `Mode::op`.
 enum : uint8_t {
   LeftInRegisters = 1,
   LeftMajorM = 2,
@@ -147,217 +147,217 @@ enum : uint8_t {
 };
 
 struct Descriptor {
-  Descriptor(uint64_t Bits, bool MajorMN)
-      : Start((Bits & 0x3fff) << 4), Leading((Bits >> 16 & 0x3fff) << 4),
-        Stride((Bits >> 32 & 0x3fff) << 4), BaseOffset(Bits >> 49 & 7),
-        Swizzle((4 - (Bits >> 62)) % 4), MajorMN(MajorMN) {}
+  Descriptor(uint64_t bits, bool majorMn)
+      : start((bits & 0x3fff) << 4), leading((bits >> 16 & 0x3fff) << 4),
+        stride((bits >> 32 & 0x3fff) << 4), baseOffset(bits >> 49 & 7),
+        swizzle((4 - (bits >> 62)) % 4), majorMn(majorMn) {}
 
-  /// The manual's canonical layouts, in 16-byte chunks. `Chunk` counts along
-  /// the contiguous axis, and `Row` along the other.
-  uint32_t locate(unsigned Row, unsigned Chunk) const {
-    unsigned PerAtom = 1 << Swizzle;
-    uint32_t At = Start + Row % 8 * 16 * PerAtom;
-    if (!MajorMN)
-      At += Row / 8 * Stride + Chunk * (Swizzle ? 16 : Leading);
-    else if (!Swizzle)
-      At += Row / 8 * Leading + Chunk * Stride;
+  /// The manual's canonical layouts, in 16-byte chunks. `chunk` counts along
+  /// the contiguous axis, and `row` along the other.
+  uint32_t locate(unsigned row, unsigned chunk) const {
+    unsigned perAtom = 1 << swizzle;
+    uint32_t at = start + row % 8 * 16 * perAtom;
+    if (!majorMn)
+      at += row / 8 * stride + chunk * (swizzle ? 16 : leading);
+    else if (!swizzle)
+      at += row / 8 * leading + chunk * stride;
     else
-      At += Row / 8 * Stride + Chunk % PerAtom * 16 + Chunk / PerAtom * Leading;
-    uint32_t Shift = Swizzle ? BaseOffset << 7 : 0;
-    return swizzle(At - Shift, Swizzle) + Shift;
+      at += row / 8 * stride + chunk % perAtom * 16 + chunk / perAtom * leading;
+    uint32_t shift = swizzle ? baseOffset << 7 : 0;
+    return sim::swizzle(at - shift, swizzle) + shift;
   }
 
-  uint32_t Start, Leading, Stride, BaseOffset, Swizzle;
-  bool MajorMN;
+  uint32_t start, leading, stride, baseOffset, swizzle;
+  bool majorMn;
 };
 
 } // namespace
 
-static Descriptor getDescriptor(std::span<Warp> Warps, Slot S, bool MajorMN) {
-  uint64_t Bits =
-      Warps[0].getUniform<uint64_t>(S, AllLanes, "a matrix descriptor");
-  for (Warp &W : Warps.subspan(1))
-    if (W.getUniform<uint64_t>(S, AllLanes, "a matrix descriptor") != Bits)
-      W.fail(FaultKind::Divergence,
+static Descriptor getDescriptor(std::span<Warp> warps, Slot s, bool majorMn) {
+  uint64_t bits =
+      warps[0].getUniform<uint64_t>(s, allLanes, "a matrix descriptor");
+  for (Warp &w : warps.subspan(1))
+    if (w.getUniform<uint64_t>(s, allLanes, "a matrix descriptor") != bits)
+      w.fail(FaultKind::Divergence,
              "a matrix descriptor differs between the warps of a warpgroup");
-  return {Bits, MajorMN};
+  return {bits, majorMn};
 }
 
-/// Reads `To.Lines` lines of the matrix, from line `First`.
+/// Reads `to.lines` lines of the matrix, from line `first`.
 template <unsigned MaxLines>
-static void readMatrix(const Access &By, const Descriptor &From, unsigned First,
-                       Factor<MaxLines> &To) {
-  Warp &W = By.Issuer;
-  SharedMemory &Shared = W.Parent.Shared;
-  unsigned Size = getBytes(To.Ty), PerChunk = 16 / Size;
-  for (unsigned Line = 0; Line < To.Lines;
-       Line += From.MajorMN ? PerChunk : 1) {
-    for (unsigned K = 0; K < To.Depth; K += From.MajorMN ? 1 : PerChunk) {
-      uint32_t At = From.MajorMN ? From.locate(K, (First + Line) / PerChunk)
-                                 : From.locate(First + Line, K / PerChunk);
-      if (!Shared.contains(At, 16))
-        W.fail(FaultKind::OutOfBounds,
+static void readMatrix(const Access &by, const Descriptor &from, unsigned first,
+                       Factor<MaxLines> &to) {
+  Warp &w = by.issuer;
+  SharedMemory &shared = w.parent.shared;
+  unsigned size = getBytes(to.ty), perChunk = 16 / size;
+  for (unsigned line = 0; line < to.lines;
+       line += from.majorMn ? perChunk : 1) {
+    for (unsigned k = 0; k < to.depth; k += from.majorMn ? 1 : perChunk) {
+      uint32_t at = from.majorMn ? from.locate(k, (first + line) / perChunk)
+                                 : from.locate(first + line, k / perChunk);
+      if (!shared.contains(at, 16))
+        w.fail(FaultKind::OutOfBounds,
                concat("the matrix reaches shared byte ",
-                      int64_t(At) - SharedMemory::Start, ", but the block has ",
-                      Shared.getSize()));
-      for (unsigned Byte : SetBits(Shared.read(By, Collective, At, 16)))
-        To.spoil(Line + (From.MajorMN ? Byte / Size : 0), W.getPC());
-      if (From.MajorMN)
-        To.setAcrossLines(Line, K, Shared.getData(At));
+                      int64_t(at) - SharedMemory::start, ", but the block has ",
+                      shared.getSize()));
+      for (unsigned byte : SetBits(shared.read(by, collective, at, 16)))
+        to.spoil(line + (from.majorMn ? byte / size : 0), w.getPC());
+      if (from.majorMn)
+        to.setAcrossLines(line, k, shared.getData(at));
       else
-        To.setAlongK(Line, K, Shared.getData(At));
+        to.setAlongK(line, k, shared.getData(at));
     }
   }
-  W.Home.Counted.SharedReadBytes += uint64_t(To.Lines) * To.Depth * Size;
+  w.home.counted.sharedReadBytes += uint64_t(to.lines) * to.depth * size;
 }
 
 //===----------------------------------------------------------------------===//
 // wgmma
 //===----------------------------------------------------------------------===//
 
-static void issueIn(Warp &W, const Instruction &I, const Access &By,
-                    const std::optional<Descriptor> &Left,
-                    const RightFactor &B) {
-  if (!W.WgmmaFences)
-    W.fail(FaultKind::MissingFence,
+static void issueIn(Warp &w, const Instruction &i, const Access &by,
+                    const std::optional<Descriptor> &left,
+                    const RightFactor &b) {
+  if (!w.wgmmaFences)
+    w.fail(FaultKind::MissingFence,
            "no wgmma.fence precedes the warp's first wgmma");
-  LeftFactor A(I.Is.From, 16, B.Depth);
-  if (Left)
-    readMatrix(By, *Left, W.Index % 4 * 16, A);
+  LeftFactor a(i.is.from, 16, b.depth);
+  if (left)
+    readMatrix(by, *left, w.index % 4 * 16, a);
   else
-    A.setFromRegisters(W, I, 0);
-  for (unsigned N = 0; !Left && N < 4; ++N)
-    hold(W, I, I.use(N), /*Accumulates=*/false);
-  for (unsigned N = 0; N < I.NumDefs; ++N)
-    hold(W, I, I.def(N), /*Accumulates=*/true);
-  for (unsigned K = 0; (I.Is.Op & Negates) && K < A.Depth; ++K)
-    for (float &Element : A.At[K])
-      Element = -Element;
+    a.setFromRegisters(w, i, 0);
+  for (unsigned n = 0; !left && n < 4; ++n)
+    hold(w, i, i.use(n), /*accumulates=*/false);
+  for (unsigned n = 0; n < i.numDefs; ++n)
+    hold(w, i, i.def(n), /*accumulates=*/true);
+  for (unsigned k = 0; (i.is.op & Negates) && k < a.depth; ++k)
+    for (float &element : a.at[k])
+      element = -element;
 
-  Accumulation How{.Narrow = isFP8(I.Is.From)};
-  if (W.getUniform<bool>(I.use(I.NumUses - 1), AllLanes, "scale-d"))
-    How.Addend = 0;
-  multiplyAccumulate(W, I, A, B, How);
+  Accumulation how{.narrow = isFP8(i.is.from)};
+  if (w.getUniform<bool>(i.use(i.numUses - 1), allLanes, "scale-d"))
+    how.addend = 0;
+  multiplyAccumulate(w, i, a, b, how);
 }
 
-/// `Is.Count` is N. The inputs are A or its descriptor, B's, and scale-d.
-static void issue(Warp &W, std::span<Warp> Warps, const Instruction &I) {
-  Warpgroup &Group = getState(W);
-  if (Group.Id == NoAgent)
-    Group.Id = W.Home.addAgent(AgentInfo::Wgmmas, &W);
-  Group.LastPC = W.getPC();
+/// `is.count` is N. The inputs are A or its descriptor, B's, and scale-d.
+static void issue(Warp &w, std::span<Warp> warps, const Instruction &i) {
+  Warpgroup &group = getState(w);
+  if (group.id == noAgent)
+    group.id = w.home.addAgent(AgentInfo::Wgmmas, &w);
+  group.lastPc = w.getPC();
   // Any warp may start the reads, so all must be ordered after the writes.
-  Clock Common = W.Seen;
-  for (Warp &Member : Warps)
-    Common.meet(Member.Seen);
-  Access By{W, Common, Group.Id, ++Group.Issued, /*InAsyncProxy=*/true};
+  Clock common = w.seen;
+  for (Warp &member : warps)
+    common.meet(member.seen);
+  Access by{w, common, group.id, ++group.issued, /*inAsyncProxy=*/true};
 
-  std::optional<Descriptor> Left;
-  if (!(I.Is.Op & LeftInRegisters))
-    Left = getDescriptor(Warps, I.use(0), I.Is.Op & LeftMajorM);
-  Descriptor Right =
-      getDescriptor(Warps, I.use(I.NumUses - 2), I.Is.Op & RightMajorN);
-  RightFactor B(I.Is.From2, I.Is.Count, 32 / getBytes(I.Is.From));
-  readMatrix(By, Right, 0, B);
-  for (Warp &Member : Warps)
-    issueIn(Member, I, By, Left, B);
-  W.Home.noteVariant(W, Right.Swizzle | (Left ? Left->Swizzle << 2 : 0));
+  std::optional<Descriptor> left;
+  if (!(i.is.op & LeftInRegisters))
+    left = getDescriptor(warps, i.use(0), i.is.op & LeftMajorM);
+  Descriptor right =
+      getDescriptor(warps, i.use(i.numUses - 2), i.is.op & RightMajorN);
+  RightFactor b(i.is.from2, i.is.count, 32 / getBytes(i.is.from));
+  readMatrix(by, right, 0, b);
+  for (Warp &member : warps)
+    issueIn(member, i, by, left, b);
+  w.home.noteVariant(w, right.swizzle | (left ? left->swizzle << 2 : 0));
 }
 
-static void fence(Warp &W, std::span<Warp> Warps, const Instruction &) {
-  for (Warp &Member : Warps)
-    ++Member.WgmmaFences;
-  W.Home.noteVariant(W);
+static void fence(Warp &w, std::span<Warp> warps, const Instruction &) {
+  for (Warp &member : warps)
+    ++member.wgmmaFences;
+  w.home.noteVariant(w);
 }
 
-static void commit(Warp &W, std::span<Warp>, const Instruction &) {
-  getState(W).Groups.push_back(getState(W).Issued);
-  W.Home.noteVariant(W);
+static void commit(Warp &w, std::span<Warp>, const Instruction &) {
+  getState(w).groups.push_back(getState(w).issued);
+  w.home.noteVariant(w);
 }
 
-static void wait(Warp &W, std::span<Warp> Warps, const Instruction &I) {
-  Warpgroup &Group = getState(W);
-  W.Home.noteVariant(W);
-  if (Group.Groups.size() <= I.Is.Imm)
+static void wait(Warp &w, std::span<Warp> warps, const Instruction &i) {
+  Warpgroup &group = getState(w);
+  w.home.noteVariant(w);
+  if (group.groups.size() <= i.is.imm)
     return;
-  auto Kept = Group.Groups.end() - I.Is.Imm;
-  Group.Done = Kept[-1];
-  Group.Groups.erase(Group.Groups.begin(), Kept);
-  for (Warp &Member : Warps)
-    if (Group.Done)
-      Member.Seen.seeFenced(Group.Id, Group.Done);
+  auto kept = group.groups.end() - i.is.imm;
+  group.done = kept[-1];
+  group.groups.erase(group.groups.begin(), kept);
+  for (Warp &member : warps)
+    if (group.done)
+      member.seen.seeFenced(group.id, group.done);
 }
 
-/// Takes the next operand, which must be `No` or `Yes`.
-static bool takeSwitch(Decoder &D, int64_t No, int64_t Yes) {
-  int64_t Given = D.getImmediate(D.next());
-  if (Given != No && Given != Yes)
-    D.invalid(concat("expected ", No, " or ", Yes, ", not ", Given));
-  return Given == Yes;
+/// Takes the next operand, which must be `no` or `yes`.
+static bool takeSwitch(Decoder &d, int64_t no, int64_t yes) {
+  int64_t given = d.getImmediate(d.next());
+  if (given != no && given != yes)
+    d.invalid(concat("expected ", no, " or ", yes, ", not ", given));
+  return given == yes;
 }
 
-static std::string nameWgmma(const Mode &Is) {
-  std::string Name = "wgmma" + nameMatrixTypes(Is);
-  return concat(Name, " B ", Is.Op & RightMajorN ? "N" : "K", "-major %\n",
-                Name, " A ",
-                Is.Op & LeftInRegisters ? "registers"
-                : Is.Op & LeftMajorM    ? "M-major %"
+static std::string nameWgmma(const Mode &is) {
+  std::string name = "wgmma" + nameMatrixTypes(is);
+  return concat(name, " B ", is.op & RightMajorN ? "N" : "K", "-major %\n",
+                name, " A ",
+                is.op & LeftInRegisters ? "registers"
+                : is.op & LeftMajorM    ? "M-major %"
                                         : "K-major %");
 }
 
-static void decodeMmaAsync(Decoder &D) {
-  Mode &Is = D.Is;
-  takeMatrixTypes(D);
-  Shape Size = takeShape(D);
-  unsigned Step = isInteger(Is.From) && Size.N > 32 ? 16 : 8;
-  if (Size.M != 64 || Size.K != 32 / getBytes(Is.From) || !Size.N ||
-      Size.N > 256 || Size.N % Step)
-    D.unknown("no such shape");
-  Is.Count = Size.N;
-  for (const Operand &Result :
-       D.getItems(D.next(), Size.N * getBytes(Is.Ty) / 8))
-    D.def(Result, Type::B32);
-  if (const Operand &A = D.next(); A.Is == Operand::Vector) {
-    Is.Op = LeftInRegisters;
-    for (const Operand &Fragment : D.getItems(A, 4))
-      D.use(Fragment, Type::B32);
+static void decodeMmaAsync(Decoder &d) {
+  Mode &is = d.is;
+  takeMatrixTypes(d);
+  Shape size = takeShape(d);
+  unsigned step = isInteger(is.from) && size.n > 32 ? 16 : 8;
+  if (size.m != 64 || size.k != 32 / getBytes(is.from) || !size.n ||
+      size.n > 256 || size.n % step)
+    d.unknown("no such shape");
+  is.count = size.n;
+  for (const Operand &result :
+       d.getItems(d.next(), size.n * getBytes(is.ty) / 8))
+    d.def(result, Type::B32);
+  if (const Operand &a = d.next(); a.is == Operand::Vector) {
+    is.op = LeftInRegisters;
+    for (const Operand &fragment : d.getItems(a, 4))
+      d.use(fragment, Type::B32);
   } else {
-    D.use(A, Type::B64);
+    d.use(a, Type::B64);
   }
-  D.use(D.next(), Type::B64);
-  D.use(D.next(), Type::Pred);
-  for (unsigned N = 0; isFloat(Is.From) && N < 2; ++N)
-    Is.Op ^= takeSwitch(D, 1, -1) ? Negates : 0;
-  if (isHalf(Is.From)) {
-    if (!(Is.Op & LeftInRegisters) && takeSwitch(D, 0, 1))
-      Is.Op |= LeftMajorM;
-    if (takeSwitch(D, 0, 1))
-      Is.Op |= RightMajorN;
+  d.use(d.next(), Type::B64);
+  d.use(d.next(), Type::Pred);
+  for (unsigned n = 0; isFloat(is.from) && n < 2; ++n)
+    is.op ^= takeSwitch(d, 1, -1) ? Negates : 0;
+  if (isHalf(is.from)) {
+    if (!(is.op & LeftInRegisters) && takeSwitch(d, 0, 1))
+      is.op |= LeftMajorM;
+    if (takeSwitch(d, 0, 1))
+      is.op |= RightMajorN;
   }
-  D.Inst.Flags |= Instruction::Wgmma;
-  D.emit(runTogether<issue>, nameWgmma(Is));
+  d.inst.flags |= Instruction::Wgmma;
+  d.emit(runTogether<issue>, nameWgmma(is));
 }
 
-static void requireWarpgroup(Decoder &D) {
-  D.requireCapability(90, /*Specific=*/true);
-  D.require("sync");
-  D.require("aligned");
-  D.Inst.Flags |= Instruction::Aligned | Instruction::WholeWarp;
+static void requireWarpgroup(Decoder &d) {
+  d.requireCapability(90, /*specific=*/true);
+  d.require("sync");
+  d.require("aligned");
+  d.inst.flags |= Instruction::Aligned | Instruction::WholeWarp;
 }
 
-static void decodeWgmma(Decoder &D) {
-  requireWarpgroup(D);
+static void decodeWgmma(Decoder &d) {
+  requireWarpgroup(d);
   switch (
-      D.requireOneOf({"mma_async", "fence", "commit_group", "wait_group"})) {
+      d.requireOneOf({"mma_async", "fence", "commit_group", "wait_group"})) {
   case 0:
-    return decodeMmaAsync(D);
+    return decodeMmaAsync(d);
   case 1:
-    return D.emit(runTogether<fence>, "wgmma.fence");
+    return d.emit(runTogether<fence>, "wgmma.fence");
   case 2:
-    return D.emit(runTogether<commit>, "wgmma.commit_group");
+    return d.emit(runTogether<commit>, "wgmma.commit_group");
   default:
-    D.Is.Imm = D.getImmediate(D.next());
-    D.emit(runTogether<wait>, "wgmma.wait_group");
+    d.is.imm = d.getImmediate(d.next());
+    d.emit(runTogether<wait>, "wgmma.wait_group");
   }
 }
 
@@ -365,57 +365,57 @@ static void decodeWgmma(Decoder &D) {
 // setmaxnreg
 //===----------------------------------------------------------------------===//
 
-/// `Is.Count` registers, which `Is.Op` says is an increase.
-static void runSetMaxRegisters(Warp &W, const Instruction &I, Mask) {
-  if (!W.MaxRegisters)
-    W.fail(
+/// `is.count` registers, which `is.op` says is an increase.
+static void runSetMaxRegisters(Warp &w, const Instruction &i, Mask) {
+  if (!w.maxRegisters)
+    w.fail(
         FaultKind::RegisterBudget,
         "ptxas ignores setmaxnreg in a kernel "
         "that has neither .maxnreg nor both a thread count and .minnctapersm");
-  if (I.Is.Op ? I.Is.Count < W.MaxRegisters : I.Is.Count > W.MaxRegisters)
-    W.fail(FaultKind::RegisterBudget,
-           concat("the warp has ", W.MaxRegisters, " registers, so it cannot ",
-                  I.Is.Op ? "increase" : "decrease", " them to ", I.Is.Count));
-  if (!meet(W))
+  if (i.is.op ? i.is.count < w.maxRegisters : i.is.count > w.maxRegisters)
+    w.fail(FaultKind::RegisterBudget,
+           concat("the warp has ", w.maxRegisters, " registers, so it cannot ",
+                  i.is.op ? "increase" : "decrease", " them to ", i.is.count));
+  if (!meet(w))
     return;
-  Block &B = W.Parent;
-  for (Warp &Member : B.getWarpgroup(W)) {
-    if (I.Is.Op)
-      Member.Status = Warp::State::AwaitingRegisters;
+  Block &b = w.parent;
+  for (Warp &member : b.getWarpgroup(w)) {
+    if (i.is.op)
+      member.status = Warp::State::AwaitingRegisters;
     else
-      B.SpareRegisters +=
-          std::exchange(Member.MaxRegisters, I.Is.Count) - I.Is.Count;
+      b.spareRegisters +=
+          std::exchange(member.maxRegisters, i.is.count) - i.is.count;
   }
-  for (Warp &Waiter : B.Warps) {
-    if (Waiter.Status != Warp::State::AwaitingRegisters)
+  for (Warp &waiter : b.warps) {
+    if (waiter.status != Warp::State::AwaitingRegisters)
       continue;
-    unsigned Lacking = Waiter.getCurrent().Is.Count - Waiter.MaxRegisters;
-    if (Lacking > B.SpareRegisters)
+    unsigned lacking = waiter.getCurrent().is.count - waiter.maxRegisters;
+    if (lacking > b.spareRegisters)
       continue;
-    B.SpareRegisters -= Lacking;
-    Waiter.MaxRegisters += Lacking;
-    Waiter.Status = Warp::State::Ready;
+    b.spareRegisters -= lacking;
+    waiter.maxRegisters += lacking;
+    waiter.status = Warp::State::Ready;
   }
-  W.Home.noteVariant(W);
+  w.home.noteVariant(w);
 }
 
-static void decodeSetmaxnreg(Decoder &D) {
-  requireWarpgroup(D);
-  D.require("u32");
-  D.Is.Op = D.requireOneOf({"dec", "inc"});
-  int64_t Count = D.getImmediate(D.next());
-  if (Count < 24 || Count > 256 || Count % 8)
-    D.invalid("setmaxnreg needs a multiple of 8 from 24 to 256");
-  D.Is.Count = Count;
-  unsigned &Most = D.Builder.getKernel().MostRegisters;
-  Most = std::max<unsigned>(Most, Count);
-  D.emit(runSetMaxRegisters, "setmaxnreg");
+static void decodeSetmaxnreg(Decoder &d) {
+  requireWarpgroup(d);
+  d.require("u32");
+  d.is.op = d.requireOneOf({"dec", "inc"});
+  int64_t count = d.getImmediate(d.next());
+  if (count < 24 || count > 256 || count % 8)
+    d.invalid("setmaxnreg needs a multiple of 8 from 24 to 256");
+  d.is.count = count;
+  unsigned &most = d.builder.getKernel().mostRegisters;
+  most = std::max<unsigned>(most, count);
+  d.emit(runSetMaxRegisters, "setmaxnreg");
 }
 
 Mnemonics getWarpgroupMnemonics() {
-  static constexpr Mnemonic Table[] = {{"wgmma", decodeWgmma},
+  static constexpr Mnemonic table[] = {{"wgmma", decodeWgmma},
                                        {"setmaxnreg", decodeSetmaxnreg}};
-  return Table;
+  return table;
 }
 
 } // namespace ncd::sim

@@ -22,61 +22,61 @@
 namespace ncd::sim {
 
 using Agent = uint32_t;
-constexpr Agent NoAgent = ~Agent(0);
+constexpr Agent noAgent = ~Agent(0);
 
 /// Counts from 1 on each agent's timeline.
 using Time = uint32_t;
 
 class Clock {
 public:
-  /// The last time of `A` that has happened before.
-  Time getSeen(Agent A) const { return A < Times.size() ? Times[A].Seen : 0; }
+  /// The last time of `a` that has happened before.
+  Time getSeen(Agent a) const { return a < times.size() ? times[a].seen : 0; }
   /// The last that has also passed a proxy fence on its way here.
-  Time getFenced(Agent A) const {
-    return A < Times.size() ? Times[A].Fenced : 0;
+  Time getFenced(Agent a) const {
+    return a < times.size() ? times[a].fenced : 0;
   }
 
-  void see(Agent A, Time T) {
-    grow(A + 1);
-    Times[A].Seen = std::max(Times[A].Seen, T);
+  void see(Agent a, Time t) {
+    grow(a + 1);
+    times[a].seen = std::max(times[a].seen, t);
   }
   /// The completion of an operation in the async proxy implies a proxy fence.
-  void seeFenced(Agent A, Time T) {
-    see(A, T);
-    Times[A].Fenced = Times[A].Seen;
+  void seeFenced(Agent a, Time t) {
+    see(a, t);
+    times[a].fenced = times[a].seen;
   }
-  /// A proxy fence that follows all that `Before` has seen.
-  void fence(const Clock &Before) {
-    grow(Before.Times.size());
-    for (size_t A = 0; A < Before.Times.size(); ++A)
-      Times[A].Fenced = std::max(Times[A].Fenced, Before.Times[A].Seen);
+  /// A proxy fence that follows all that `before` has seen.
+  void fence(const Clock &before) {
+    grow(before.times.size());
+    for (size_t a = 0; a < before.times.size(); ++a)
+      times[a].fenced = std::max(times[a].fenced, before.times[a].seen);
   }
 
-  void join(const Clock &Other) {
-    grow(Other.Times.size());
-    for (size_t A = 0; A < Other.Times.size(); ++A)
-      Times[A] = {std::max(Times[A].Seen, Other.Times[A].Seen),
-                  std::max(Times[A].Fenced, Other.Times[A].Fenced)};
+  void join(const Clock &other) {
+    grow(other.times.size());
+    for (size_t a = 0; a < other.times.size(); ++a)
+      times[a] = {std::max(times[a].seen, other.times[a].seen),
+                  std::max(times[a].fenced, other.times[a].fenced)};
   }
-  void meet(const Clock &Other) {
-    Times.resize(std::min(Times.size(), Other.Times.size()));
-    for (size_t A = 0; A < Times.size(); ++A)
-      Times[A] = {std::min(Times[A].Seen, Other.Times[A].Seen),
-                  std::min(Times[A].Fenced, Other.Times[A].Fenced)};
+  void meet(const Clock &other) {
+    times.resize(std::min(times.size(), other.times.size()));
+    for (size_t a = 0; a < times.size(); ++a)
+      times[a] = {std::min(times[a].seen, other.times[a].seen),
+                  std::min(times[a].fenced, other.times[a].fenced)};
   }
-  void clear() { Times.clear(); }
+  void clear() { times.clear(); }
 
 private:
   struct Entry {
-    Time Seen = 0, Fenced = 0;
+    Time seen = 0, fenced = 0;
   };
 
-  void grow(size_t Size) {
-    if (Times.size() < Size)
-      Times.resize(Size);
+  void grow(size_t size) {
+    if (times.size() < size)
+      times.resize(size);
   }
 
-  std::vector<Entry> Times;
+  std::vector<Entry> times;
 };
 
 } // namespace ncd::sim

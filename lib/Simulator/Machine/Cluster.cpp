@@ -6,58 +6,58 @@ namespace ncd::sim {
 
 /// How often waits may give up, with nothing else happening, before that counts
 /// as a deadlock.
-constexpr unsigned MaxTimeouts = 64;
+constexpr unsigned maxTimeouts = 64;
 
-Cluster::Cluster(const LaunchPlan &Plan, GlobalMemory &Memory,
-                 const Options &Settings)
-    : Plan(Plan), Memory(Memory), VariantsSeen(Plan.Code.Code.size()),
-      Settings(Settings) {
-  unsigned WarpsPerBlock = Plan.getWarpsPerBlock();
-  Warps.reserve(Plan.Cluster.count() * WarpsPerBlock);
-  for (unsigned Rank = 0; Rank < Plan.Cluster.count(); ++Rank) {
-    Block &New = Blocks.emplace_back(Rank, Plan.SharedEnd);
-    for (unsigned Index = 0; Index < WarpsPerBlock; ++Index) {
-      Warp &W = Warps.emplace_back(*this, New, Index, Agents.size());
-      addAgent(AgentInfo::Threads, &W);
+Cluster::Cluster(const LaunchPlan &plan, GlobalMemory &memory,
+                 const Options &settings)
+    : plan(plan), memory(memory), variantsSeen(plan.code.code.size()),
+      settings(settings) {
+  unsigned warpsPerBlock = plan.getWarpsPerBlock();
+  warps.reserve(plan.cluster.count() * warpsPerBlock);
+  for (unsigned rank = 0; rank < plan.cluster.count(); ++rank) {
+    Block &added = blocks.emplace_back(rank, plan.sharedEnd);
+    for (unsigned index = 0; index < warpsPerBlock; ++index) {
+      Warp &w = warps.emplace_back(*this, added, index, agents.size());
+      addAgent(AgentInfo::Threads, &w);
     }
-    New.Warps = std::span(Warps).last(WarpsPerBlock);
+    added.warps = std::span(warps).last(warpsPerBlock);
   }
 }
 
-static void resetBlock(Block &B) {
-  B.Shared.reset();
-  B.LiveWarps = lowBits(B.Warps.size());
-  for (NamedBarrier &Barrier : B.Barriers) {
-    Barrier.Arrived = Barrier.Waiting = Barrier.Voters = Barrier.Votes = 0;
-    Barrier.Gathered.clear();
+static void resetBlock(Block &b) {
+  b.shared.reset();
+  b.liveWarps = lowBits(b.warps.size());
+  for (NamedBarrier &barrier : b.barriers) {
+    barrier.arrived = barrier.waiting = barrier.voters = barrier.votes = 0;
+    barrier.gathered.clear();
   }
-  B.Warpgroups = {};
-  B.MBarriers.clear();
-  B.SpareRegisters = 0;
-  B.AtExit.clear();
-  B.Visits.clear();
-  for (Warp &W : B.Warps)
-    W.reset();
+  b.warpgroups = {};
+  b.mBarriers.clear();
+  b.spareRegisters = 0;
+  b.atExit.clear();
+  b.visits.clear();
+  for (Warp &w : b.warps)
+    w.reset();
 }
 
-void Cluster::reset(uint64_t Number) {
-  Dim3 At = delinearize(Number, Plan.getClusterGrid());
-  for (Block &B : Blocks) {
-    Dim3 Within = delinearize(B.Rank, Plan.Cluster);
-    B.Index = {At.X * Plan.Cluster.X + Within.X,
-               At.Y * Plan.Cluster.Y + Within.Y,
-               At.Z * Plan.Cluster.Z + Within.Z};
-    resetBlock(B);
+void Cluster::reset(uint64_t number) {
+  Dim3 at = delinearize(number, plan.getClusterGrid());
+  for (Block &b : blocks) {
+    Dim3 within = delinearize(b.rank, plan.cluster);
+    b.index = {at.x * plan.cluster.x + within.x,
+               at.y * plan.cluster.y + within.y,
+               at.z * plan.cluster.z + within.z};
+    resetBlock(b);
   }
-  Global.reset(Number);
-  Gathered.clear();
-  Completed.clear();
-  Agents.resize(Warps.size());
-  InFlight.clear();
-  RandomState = Settings.Seed;
-  RandomState = random() ^ Number;
-  LiveWarps = Warps.size();
-  Timeouts = ClusterPhases = 0;
+  global.reset(number);
+  gathered.clear();
+  completed.clear();
+  agents.resize(warps.size());
+  inFlight.clear();
+  randomState = settings.seed;
+  randomState = random() ^ number;
+  liveWarps = warps.size();
+  timeouts = clusterPhases = 0;
 }
 
 //===----------------------------------------------------------------------===//
@@ -66,128 +66,128 @@ void Cluster::reset(uint64_t Number) {
 
 /// SplitMix64, which unlike the standard engines costs nothing to seed.
 uint64_t Cluster::random() {
-  uint64_t Bits = RandomState += 0x9e3779b97f4a7c15;
-  Bits = (Bits ^ Bits >> 30) * 0xbf58476d1ce4e5b9;
-  Bits = (Bits ^ Bits >> 27) * 0x94d049bb133111eb;
-  return Bits ^ Bits >> 31;
+  uint64_t bits = randomState += 0x9e3779b97f4a7c15;
+  bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
+  bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
+  return bits ^ bits >> 31;
 }
 
 Warp *Cluster::chooseWarp() {
-  size_t At = uint32_t(random()) * Warps.size() >> 32;
-  for (size_t Left = Warps.size(); Left; --Left) {
-    if (Warps[At].Status == Warp::State::Ready)
-      return &Warps[At];
-    At = At ? At - 1 : Warps.size() - 1;
+  size_t at = uint32_t(random()) * warps.size() >> 32;
+  for (size_t left = warps.size(); left; --left) {
+    if (warps[at].status == Warp::State::Ready)
+      return &warps[at];
+    at = at ? at - 1 : warps.size() - 1;
   }
   return nullptr;
 }
 
 bool Cluster::deliverCompletion() {
-  if (InFlight.empty())
+  if (inFlight.empty())
     return false;
-  std::swap(InFlight[random() % InFlight.size()], InFlight.back());
-  Completion Next = InFlight.back();
-  InFlight.pop_back();
-  Next.Barrier->endCopy(*Next.Issuer, Next.Lane, Next.PC, Next.Bytes);
+  std::swap(inFlight[random() % inFlight.size()], inFlight.back());
+  Completion next = inFlight.back();
+  inFlight.pop_back();
+  next.barrier->endCopy(*next.issuer, next.lane, next.pc, next.bytes);
   return true;
 }
 
 /// A wait on an mbarrier may fail, and the kernel may then do something else.
 bool Cluster::timeOutWaits() {
-  if (++Timeouts > MaxTimeouts)
+  if (++timeouts > maxTimeouts)
     return false;
-  bool Any = false;
-  for (Warp &W : Warps) {
-    if (W.Status != Warp::State::AwaitingPhase)
+  bool any = false;
+  for (Warp &w : warps) {
+    if (w.status != Warp::State::AwaitingPhase)
       continue;
-    Any = W.TimedOut = true;
-    W.wake();
+    any = w.timedOut = true;
+    w.wake();
   }
-  return Any;
+  return any;
 }
 
-void Cluster::wakePhaseWaiters(Block &In) {
+void Cluster::wakePhaseWaiters(Block &in) {
   noteProgress();
-  for (Warp &W : In.Warps)
-    W.wake();
+  for (Warp &w : in.warps)
+    w.wake();
 }
 
-void Cluster::run(uint64_t Number) {
-  reset(Number);
-  uint64_t Executed = 0;
-  while (LiveWarps) {
-    Warp *W = chooseWarp();
-    if (!W) {
+void Cluster::run(uint64_t number) {
+  reset(number);
+  uint64_t executed = 0;
+  while (liveWarps) {
+    Warp *w = chooseWarp();
+    if (!w) {
       if (!deliverCompletion() && !timeOutWaits())
         reportDeadlock();
       continue;
     }
     // Turns from 16 to 8192 instructions both interleave and starve warps.
-    Executed += W->run(16 << random() % 10);
-    if (Executed > Settings.WorkLimit)
-      W->fail(FaultKind::WorkLimit,
-              concat("the block is still running after ", Settings.WorkLimit,
+    executed += w->run(16 << random() % 10);
+    if (executed > settings.workLimit)
+      w->fail(FaultKind::WorkLimit,
+              concat("the block is still running after ", settings.workLimit,
                      " warp instructions"));
   }
-  Counted.WarpInstructions += Executed;
+  counted.warpInstructions += executed;
 }
 
 //===----------------------------------------------------------------------===//
 // Barriers
 //===----------------------------------------------------------------------===//
 
-void Block::completeIfReady(NamedBarrier &Barrier) {
-  bool Ready = Barrier.Count
-                   ? std::popcount(Barrier.Arrived) * WarpSize == Barrier.Count
-                   : Barrier.Arrived && !(LiveWarps & ~Barrier.Arrived);
-  if (!Ready)
+void Block::completeIfReady(NamedBarrier &barrier) {
+  bool ready = barrier.count
+                   ? std::popcount(barrier.arrived) * warpSize == barrier.count
+                   : barrier.arrived && !(liveWarps & ~barrier.arrived);
+  if (!ready)
     return;
-  for (unsigned Index : SetBits(Barrier.Waiting)) {
-    Warp &W = Warps[Index];
-    W.Seen.join(Barrier.Gathered);
-    W.Status = Warp::State::Ready;
-    finishReduction(W, Barrier);
+  for (unsigned index : SetBits(barrier.waiting)) {
+    Warp &w = warps[index];
+    w.seen.join(barrier.gathered);
+    w.status = Warp::State::Ready;
+    finishReduction(w, barrier);
   }
-  Barrier.Arrived = Barrier.Waiting = Barrier.Voters = Barrier.Votes = 0;
-  Barrier.Gathered.clear();
+  barrier.arrived = barrier.waiting = barrier.voters = barrier.votes = 0;
+  barrier.gathered.clear();
 }
 
 void Cluster::completeClusterBarrierIfReady() {
-  bool Any = false;
-  for (const Warp &W : Warps) {
-    bool Arrived = W.ClusterArrivals > ClusterPhases;
-    if (!Arrived && W.Status != Warp::State::Exited)
+  bool any = false;
+  for (const Warp &w : warps) {
+    bool arrived = w.clusterArrivals > clusterPhases;
+    if (!arrived && w.status != Warp::State::Exited)
       return;
-    Any |= Arrived;
+    any |= arrived;
   }
-  if (!Any)
+  if (!any)
     return;
-  ++ClusterPhases;
-  Completed = Gathered;
-  for (Warp &W : Warps) {
-    if (W.Status != Warp::State::AtClusterBarrier)
+  ++clusterPhases;
+  completed = gathered;
+  for (Warp &w : warps) {
+    if (w.status != Warp::State::AtClusterBarrier)
       continue;
-    W.Seen.join(Completed);
-    W.Status = Warp::State::Ready;
+    w.seen.join(completed);
+    w.status = Warp::State::Ready;
   }
 }
 
-void Cluster::arriveAtClusterBarrier(Warp &W) {
-  if (W.ClusterArrivals++ != W.ClusterWaits)
-    W.fail(FaultKind::BarrierMisuse,
+void Cluster::arriveAtClusterBarrier(Warp &w) {
+  if (w.clusterArrivals++ != w.clusterWaits)
+    w.fail(FaultKind::BarrierMisuse,
            "the thread arrives at the cluster's barrier twice without a wait");
   noteProgress();
   completeClusterBarrierIfReady();
 }
 
-void Cluster::waitAtClusterBarrier(Warp &W) {
-  if (++W.ClusterWaits != W.ClusterArrivals)
-    W.fail(FaultKind::Deadlock,
+void Cluster::waitAtClusterBarrier(Warp &w) {
+  if (++w.clusterWaits != w.clusterArrivals)
+    w.fail(FaultKind::Deadlock,
            "the thread waits at the cluster's barrier without having arrived");
-  if (W.ClusterWaits <= ClusterPhases)
-    W.Seen.join(Completed);
+  if (w.clusterWaits <= clusterPhases)
+    w.seen.join(completed);
   else
-    W.Status = Warp::State::AtClusterBarrier;
+    w.status = Warp::State::AtClusterBarrier;
 }
 
 //===----------------------------------------------------------------------===//
@@ -195,95 +195,95 @@ void Cluster::waitAtClusterBarrier(Warp &W) {
 //===----------------------------------------------------------------------===//
 
 /// Once a block has ended, its shared memory may be another block's.
-void Cluster::retire(Block &Ended, Warp &Last) {
-  for (const auto &[At, Barrier] : Ended.MBarriers)
-    Barrier.checkCopiesSeen(Last, Ended.AtExit, "the block ends");
-  for (const auto &[By, Visit] : Ended.Visits)
-    if (Ended.AtExit.getSeen(By.first) < Visit.At &&
-        Ended.AtExit.getSeen(By.second) < Visit.Phase)
-      Last.fail(FaultKind::BufferInUse,
+void Cluster::retire(Block &ended, Warp &last) {
+  for (const auto &[At, Barrier] : ended.mBarriers)
+    Barrier.checkCopiesSeen(last, ended.atExit, "the block ends");
+  for (const auto &[By, Visit] : ended.visits)
+    if (ended.atExit.getSeen(By.first) < Visit.at &&
+        ended.atExit.getSeen(By.second) < Visit.phase)
+      last.fail(FaultKind::BufferInUse,
                 concat("the block ends, but nothing orders that after ",
-                       Plan.Code.describe(Visit.PC), " in block ",
-                       getAgent(By.first).Of->Parent.Index,
+                       plan.code.describe(Visit.pc), " in block ",
+                       getAgent(By.first).of->parent.index,
                        ", which uses its shared memory"));
 }
 
-void Cluster::retire(Warp &W) {
-  Block &B = W.Parent;
-  if (!W.Stores.Pending.empty())
-    W.fail(FaultKind::BufferInUse,
+void Cluster::retire(Warp &w) {
+  Block &b = w.parent;
+  if (!w.stores.pending.empty())
+    w.fail(FaultKind::BufferInUse,
            concat("the thread exits without waiting for ",
-                  Plan.Code.describe(W.Stores.Pending[0].PC),
+                  plan.code.describe(w.stores.pending[0].pc),
                   " to read shared memory"),
-           firstLane(W.Stores.Pending[0].Lanes));
-  const Warpgroup &Group = B.Warpgroups[W.Index / 4];
-  if (Group.Done < Group.Issued)
-    W.fail(FaultKind::BufferInUse, "the thread exits without waiting for " +
-                                       Plan.Code.describe(Group.LastPC));
+           firstLane(w.stores.pending[0].lanes));
+  const Warpgroup &group = b.warpgroups[w.index / 4];
+  if (group.done < group.issued)
+    w.fail(FaultKind::BufferInUse, "the thread exits without waiting for " +
+                                       plan.code.describe(group.lastPc));
   noteProgress();
-  --LiveWarps;
-  B.LiveWarps &= ~(uint32_t(1) << W.Index);
-  B.AtExit.join(W.Seen);
-  for (NamedBarrier &Barrier : B.Barriers)
-    if (Barrier.Arrived)
-      B.completeIfReady(Barrier);
+  --liveWarps;
+  b.liveWarps &= ~(uint32_t(1) << w.index);
+  b.atExit.join(w.seen);
+  for (NamedBarrier &barrier : b.barriers)
+    if (barrier.arrived)
+      b.completeIfReady(barrier);
   completeClusterBarrierIfReady();
-  if (!B.LiveWarps)
-    retire(B, W);
+  if (!b.liveWarps)
+    retire(b, w);
 }
 
-static std::string describeWait(const Warp &W) {
-  if (W.Status == Warp::State::AwaitingPhase)
-    return W.Parent.MBarriers.at(W.Awaited).describeWait();
-  if (W.Status == Warp::State::AtClusterBarrier)
+static std::string describeWait(const Warp &w) {
+  if (w.status == Warp::State::AwaitingPhase)
+    return w.parent.mBarriers.at(w.awaited).describeWait();
+  if (w.status == Warp::State::AtClusterBarrier)
     return "some of the cluster's threads never arrive at its barrier";
-  if (W.Status == Warp::State::AtWarpgroup)
+  if (w.status == Warp::State::AtWarpgroup)
     return "the other warps of the warpgroup never reach this instruction";
-  if (W.Status == Warp::State::AwaitingRegisters)
-    return concat("setmaxnreg asks for ", W.getCurrent().Is.Count,
-                  " registers, but the warp has ", W.MaxRegisters,
-                  " and the block's pool only ", W.Parent.SpareRegisters,
+  if (w.status == Warp::State::AwaitingRegisters)
+    return concat("setmaxnreg asks for ", w.getCurrent().is.count,
+                  " registers, but the warp has ", w.maxRegisters,
+                  " and the block's pool only ", w.parent.spareRegisters,
                   " more for all its warps");
-  const NamedBarrier &Barrier = W.Parent.Barriers[W.Awaited];
-  unsigned Needed = Barrier.Count
-                        ? Barrier.Count
-                        : std::popcount(W.Parent.LiveWarps) * WarpSize;
-  return concat("barrier ", W.Awaited, " has ",
-                std::popcount(Barrier.Arrived) * WarpSize, " of its ", Needed,
+  const NamedBarrier &barrier = w.parent.barriers[w.awaited];
+  unsigned needed = barrier.count
+                        ? barrier.count
+                        : std::popcount(w.parent.liveWarps) * warpSize;
+  return concat("barrier ", w.awaited, " has ",
+                std::popcount(barrier.arrived) * warpSize, " of its ", needed,
                 " threads");
 }
 
 /// The fault that a stuck warp points to, and how directly.
-static std::pair<int, FaultKind> diagnose(const Warp &W) {
-  if (W.Status == Warp::State::AwaitingRegisters)
+static std::pair<int, FaultKind> diagnose(const Warp &w) {
+  if (w.status == Warp::State::AwaitingRegisters)
     return {4, FaultKind::RegisterBudget};
-  if (W.Status == Warp::State::AwaitingPhase)
-    return W.Parent.MBarriers.at(W.Awaited).awaitsBytes()
+  if (w.status == Warp::State::AwaitingPhase)
+    return w.parent.mBarriers.at(w.awaited).awaitsBytes()
                ? std::pair(3, FaultKind::BarrierMisuse)
                : std::pair(2, FaultKind::Deadlock);
-  if (W.Status == Warp::State::AtWarpgroup)
+  if (w.status == Warp::State::AtWarpgroup)
     return {1, FaultKind::Divergence};
-  return {W.Status == Warp::State::Exited ? -1 : 0, FaultKind::Deadlock};
+  return {w.status == Warp::State::Exited ? -1 : 0, FaultKind::Deadlock};
 }
 
 void Cluster::reportDeadlock() {
-  constexpr size_t MaxOthers = 4;
-  const Warp &Culprit = *std::max_element(
-      Warps.begin(), Warps.end(), [](const Warp &A, const Warp &B) {
-        return diagnose(A).first < diagnose(B).first;
+  constexpr size_t maxOthers = 4;
+  const Warp &culprit = *std::max_element(
+      warps.begin(), warps.end(), [](const Warp &a, const Warp &b) {
+        return diagnose(a).first < diagnose(b).first;
       });
-  std::string Cause = describeWait(Culprit);
-  std::vector<uint32_t> Told{Culprit.getPC()};
-  for (const Warp &W : Warps) {
-    if (W.Status == Warp::State::Exited || Told.size() > MaxOthers ||
-        std::count(Told.begin(), Told.end(), W.getPC()))
+  std::string cause = describeWait(culprit);
+  std::vector<uint32_t> told{culprit.getPC()};
+  for (const Warp &w : warps) {
+    if (w.status == Warp::State::Exited || told.size() > maxOthers ||
+        std::count(told.begin(), told.end(), w.getPC()))
       continue;
-    Told.push_back(W.getPC());
-    Cause += concat("\n  warp ", W.Index, " of block ", W.Parent.Index,
-                    " is stuck at ", Plan.Code.describe(W.getPC()), ": ",
-                    describeWait(W));
+    told.push_back(w.getPC());
+    cause += concat("\n  warp ", w.index, " of block ", w.parent.index,
+                    " is stuck at ", plan.code.describe(w.getPC()), ": ",
+                    describeWait(w));
   }
-  Culprit.fail(diagnose(Culprit).second, Cause);
+  culprit.fail(diagnose(culprit).second, cause);
 }
 
 } // namespace ncd::sim

@@ -19,137 +19,137 @@ namespace ncd::sim {
 
 struct AgentInfo {
   enum Kind : uint8_t { Threads, Copies, Stores, Wgmmas, Phases };
-  Kind Is;
-  const Warp *Of;
+  Kind is;
+  const Warp *of;
 };
 
 /// One of the sixteen barriers of bar.sync.
 struct NamedBarrier {
   /// One bit for each warp.
-  uint32_t Arrived = 0, Waiting = 0;
+  uint32_t arrived = 0, waiting = 0;
   /// In threads; 0 means all that have not exited.
-  uint32_t Count = 0;
-  uint32_t FirstPC = 0;
+  uint32_t count = 0;
+  uint32_t firstPc = 0;
   /// For bar.red.
-  uint32_t Voters = 0, Votes = 0;
-  Clock Gathered;
+  uint32_t voters = 0, votes = 0;
+  Clock gathered;
 };
 
 /// Gives a warp that waited at bar.red its result.
-void finishReduction(Warp &W, const NamedBarrier &Barrier);
+void finishReduction(Warp &w, const NamedBarrier &barrier);
 
 struct Warpgroup {
   /// The warps that wait for the others at a warpgroup-wide instruction.
-  uint32_t Arrived = 0;
-  Agent Id = NoAgent;
-  Time Issued = 0, Done = 0;
+  uint32_t arrived = 0;
+  Agent id = noAgent;
+  Time issued = 0, done = 0;
   /// The last wgmma of each committed group that is not yet waited for.
-  std::vector<Time> Groups;
-  uint32_t LastPC = 0;
+  std::vector<Time> groups;
+  uint32_t lastPc = 0;
 };
 
 struct Block {
-  Block(unsigned Rank, uint32_t SharedEnd) : Rank(Rank), Shared(SharedEnd) {}
+  Block(unsigned rank, uint32_t sharedEnd) : rank(rank), shared(sharedEnd) {}
 
   /// As on hardware, a shared address holds its block's rank in the cluster.
-  static constexpr unsigned RankShift = 24;
-  uint32_t getAddress(uint32_t At) const { return Rank << RankShift | At; }
+  static constexpr unsigned rankShift = 24;
+  uint32_t getAddress(uint32_t at) const { return rank << rankShift | at; }
 
   /// Releases the barrier's waiters if all its threads have arrived.
-  void completeIfReady(NamedBarrier &Barrier);
-  /// The warps of the warpgroup that `W` is in.
-  std::span<Warp> getWarpgroup(const Warp &W) const {
-    size_t First = size_t(W.Index) / 4 * 4;
-    return Warps.subspan(First, std::min<size_t>(4, Warps.size() - First));
+  void completeIfReady(NamedBarrier &barrier);
+  /// The warps of the warpgroup that `w` is in.
+  std::span<Warp> getWarpgroup(const Warp &w) const {
+    size_t first = size_t(w.index) / 4 * 4;
+    return warps.subspan(first, std::min<size_t>(4, warps.size() - first));
   }
 
-  const unsigned Rank;
-  Dim3 Index;
-  SharedMemory Shared;
-  std::span<Warp> Warps;
+  const unsigned rank;
+  Dim3 index;
+  SharedMemory shared;
+  std::span<Warp> warps;
   /// One bit for each warp that has not exited.
-  uint32_t LiveWarps = 0;
-  std::array<NamedBarrier, 16> Barriers;
-  std::array<Warpgroup, 8> Warpgroups;
-  std::map<uint32_t, MBarrier> MBarriers;
+  uint32_t liveWarps = 0;
+  std::array<NamedBarrier, 16> barriers;
+  std::array<Warpgroup, 8> warpgroups;
+  std::map<uint32_t, MBarrier> mBarriers;
   /// What setmaxnreg has released, summed over warps.
-  unsigned SpareRegisters = 0;
+  unsigned spareRegisters = 0;
   /// All that the exited warps have seen.
-  Clock AtExit;
+  Clock atExit;
   /// The last use of this block's memory by each warp of another block, and on
   /// which mbarrier, if any. Seeing an arrival's phase is seeing the arrival.
   struct Visit {
-    Time At;
-    uint32_t PC;
-    Time Phase = 1;
+    Time at;
+    uint32_t pc;
+    Time phase = 1;
   };
-  std::map<std::pair<Agent, Agent>, Visit> Visits;
+  std::map<std::pair<Agent, Agent>, Visit> visits;
 };
 
 class Cluster {
 public:
-  Cluster(const LaunchPlan &Plan, GlobalMemory &Memory,
-          const Options &Settings);
+  Cluster(const LaunchPlan &plan, GlobalMemory &memory,
+          const Options &settings);
   Cluster(const Cluster &) = delete;
-  void run(uint64_t Number);
+  void run(uint64_t number);
 
-  Agent addAgent(AgentInfo::Kind Kind, const Warp *Of = nullptr) {
-    Agents.push_back({Kind, Of});
-    return Agents.size() - 1;
+  Agent addAgent(AgentInfo::Kind kind, const Warp *of = nullptr) {
+    agents.push_back({kind, of});
+    return agents.size() - 1;
   }
-  const AgentInfo &getAgent(Agent Id) const { return Agents[Id]; }
+  const AgentInfo &getAgent(Agent id) const { return agents[id]; }
 
   /// A bulk copy whose mbarrier has not yet been told of its bytes.
   struct Completion {
-    MBarrier *Barrier;
-    Warp *Issuer;
-    unsigned Lane;
-    uint32_t PC, Bytes;
+    MBarrier *barrier;
+    Warp *issuer;
+    unsigned lane;
+    uint32_t pc, bytes;
   };
-  /// Delivers `Late` only once no warp can run without it.
-  void defer(const Completion &Late) { InFlight.push_back(Late); }
-  void wakePhaseWaiters(Block &In);
+  /// Delivers `late` only once no warp can run without it.
+  void defer(const Completion &late) { inFlight.push_back(late); }
+  void wakePhaseWaiters(Block &in);
   /// Something happened that a spinning warp may be waiting for.
-  void noteProgress() { Timeouts = 0; }
+  void noteProgress() { timeouts = 0; }
 
-  void arriveAtClusterBarrier(Warp &W);
-  void waitAtClusterBarrier(Warp &W);
-  void retire(Warp &W);
+  void arriveAtClusterBarrier(Warp &w);
+  void waitAtClusterBarrier(Warp &w);
+  void retire(Warp &w);
 
   /// Records that the current instruction ran in the given variant.
-  void noteVariant(const Warp &W, unsigned Variant = 0) {
-    VariantsSeen[W.getPC()] |= uint32_t(1) << Variant;
+  void noteVariant(const Warp &w, unsigned variant = 0) {
+    variantsSeen[w.getPC()] |= uint32_t(1) << variant;
   }
 
-  const LaunchPlan &Plan;
-  GlobalMemory &Memory;
-  std::deque<Block> Blocks;
-  GlobalHistory Global;
+  const LaunchPlan &plan;
+  GlobalMemory &memory;
+  std::deque<Block> blocks;
+  GlobalHistory global;
   /// What the cluster barrier's current phase comes after.
-  Clock Gathered;
+  Clock gathered;
 
   /// Summed over all clusters that this object has run.
-  Counters Counted;
-  std::vector<uint32_t> VariantsSeen;
+  Counters counted;
+  std::vector<uint32_t> variantsSeen;
 
 private:
-  void reset(uint64_t Number);
+  void reset(uint64_t number);
   uint64_t random();
   Warp *chooseWarp();
   bool deliverCompletion();
   bool timeOutWaits();
   void completeClusterBarrierIfReady();
-  void retire(Block &Ended, Warp &Last);
+  void retire(Block &ended, Warp &last);
   [[noreturn]] void reportDeadlock();
 
-  const Options &Settings;
-  std::vector<Warp> Warps;
-  std::vector<AgentInfo> Agents;
-  std::vector<Completion> InFlight;
-  uint64_t RandomState = 0;
-  unsigned LiveWarps = 0, Timeouts = 0;
-  uint32_t ClusterPhases = 0;
-  Clock Completed;
+  const Options &settings;
+  std::vector<Warp> warps;
+  std::vector<AgentInfo> agents;
+  std::vector<Completion> inFlight;
+  uint64_t randomState = 0;
+  unsigned liveWarps = 0, timeouts = 0;
+  uint32_t clusterPhases = 0;
+  Clock completed;
 };
 
 } // namespace ncd::sim

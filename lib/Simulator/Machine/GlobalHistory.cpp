@@ -6,131 +6,131 @@
 
 namespace ncd::sim {
 
-constexpr unsigned LineBytes = 128;
+constexpr unsigned lineBytes = 128;
 
-void GlobalHistory::reset(uint64_t ClusterNumber) {
-  Me = getOwnerOfCluster(ClusterNumber);
-  Communicates = false;
-  Writes.clear();
-  Sources.clear();
-  SourceBuffers.clear();
-  if (std::exchange(NumIndexed, 0))
-    WritesByLine.clear();
+void GlobalHistory::reset(uint64_t clusterNumber) {
+  me = getOwnerOfCluster(clusterNumber);
+  communicates = false;
+  writes.clear();
+  sources.clear();
+  sourceBuffers.clear();
+  if (std::exchange(numIndexed, 0))
+    writesByLine.clear();
 }
 
-static bool allOwnedBy(const Owner *Owners, unsigned Bytes, Owner By) {
-  std::array<Owner, 16> Actual, Wanted;
-  Actual.fill(By);
-  Wanted.fill(By);
-  copySmall(Actual.data(), Owners, Bytes);
-  return !std::memcmp(Actual.data(), Wanted.data(), sizeof(Actual));
+static bool allOwnedBy(const Owner *owners, unsigned bytes, Owner by) {
+  std::array<Owner, 16> actual, wanted;
+  actual.fill(by);
+  wanted.fill(by);
+  copySmall(actual.data(), owners, bytes);
+  return !std::memcmp(actual.data(), wanted.data(), sizeof(actual));
 }
 
-void GlobalHistory::log(const Access &A, unsigned Lane, Address At,
-                        unsigned Bytes) {
-  bool OneLane = A.InAsyncProxy;
-  if (Writes.size() > NumIndexed) {
-    Range &Last = Writes.back();
-    if (Last.End == At && Last.By == A.By && Last.At == A.At &&
-        Last.PC == A.Issuer.getPC() && Last.getLane(At) == Lane) {
-      Last.End += Bytes;
+void GlobalHistory::log(const Access &a, unsigned lane, Address at,
+                        unsigned bytes) {
+  bool oneLane = a.inAsyncProxy;
+  if (writes.size() > numIndexed) {
+    Range &last = writes.back();
+    if (last.end == at && last.by == a.by && last.at == a.at &&
+        last.pc == a.issuer.getPC() && last.getLane(at) == lane) {
+      last.end += bytes;
       return;
     }
   }
-  Writes.push_back({At, At + Bytes, A.By, A.At, A.Issuer.getPC(), uint8_t(Lane),
-                    uint8_t(OneLane ? 0 : Bytes)});
+  writes.push_back({at, at + bytes, a.by, a.at, a.issuer.getPC(), uint8_t(lane),
+                    uint8_t(oneLane ? 0 : bytes)});
 }
 
-const GlobalHistory::Range *GlobalHistory::findWrite(Address Byte) {
-  for (; NumIndexed < Writes.size(); ++NumIndexed)
-    for (Address Line = Writes[NumIndexed].Begin / LineBytes;
-         Line * LineBytes < Writes[NumIndexed].End; ++Line)
-      WritesByLine[Line].push_back(NumIndexed);
-  auto Found = WritesByLine.find(Byte / LineBytes);
-  if (Found == WritesByLine.end())
+const GlobalHistory::Range *GlobalHistory::findWrite(Address byte) {
+  for (; numIndexed < writes.size(); ++numIndexed)
+    for (Address line = writes[numIndexed].begin / lineBytes;
+         line * lineBytes < writes[numIndexed].end; ++line)
+      writesByLine[line].push_back(numIndexed);
+  auto found = writesByLine.find(byte / lineBytes);
+  if (found == writesByLine.end())
     return nullptr;
-  for (auto Index = Found->second.rbegin(); Index != Found->second.rend();
-       ++Index)
-    if (Writes[*Index].Begin <= Byte && Byte < Writes[*Index].End)
-      return &Writes[*Index];
+  for (auto index = found->second.rbegin(); index != found->second.rend();
+       ++index)
+    if (writes[*index].begin <= byte && byte < writes[*index].end)
+      return &writes[*index];
   return nullptr;
 }
 
-bool GlobalHistory::hasWritten(const Buffer &In, Address At, unsigned Bytes) {
-  for (Address Byte = At; Byte < At + Bytes; ++Byte)
-    if (*In.getOwners(Byte) == Me && findWrite(Byte))
+bool GlobalHistory::hasWritten(const Buffer &in, Address at, unsigned bytes) {
+  for (Address byte = at; byte < at + bytes; ++byte)
+    if (*in.getOwners(byte) == me && findWrite(byte))
       return true;
   return false;
 }
 
-/// Faults unless the last write of `Byte` has happened before `A`.
-void GlobalHistory::checkOrder(const Access &A, unsigned Lane, const Buffer &In,
-                               Address Byte, const char *Verb) {
-  Owner By = *In.getOwners(Byte);
-  if (By <= Settled || Communicates)
+/// Faults unless the last write of `byte` has happened before `a`.
+void GlobalHistory::checkOrder(const Access &a, unsigned lane, const Buffer &in,
+                               Address byte, const char *verb) {
+  Owner by = *in.getOwners(byte);
+  if (by <= settled || communicates)
     return;
-  const Range *Last = By == Me ? findWrite(Byte) : nullptr;
-  if (!Last)
-    A.Issuer.fail(FaultKind::Race,
-                  concat(In.describe(Byte), " is ", Verb,
+  const Range *last = by == me ? findWrite(byte) : nullptr;
+  if (!last)
+    a.issuer.fail(FaultKind::Race,
+                  concat(in.describe(byte), " is ", verb,
                          ", but another block of this launch writes it"),
-                  Lane);
-  if (!A.follows(Lane, Last->By, Last->At, Last->getLane(Byte)))
-    A.Issuer.fail(FaultKind::Race,
-                  concat(In.describe(Byte), " is ", Verb,
+                  lane);
+  if (!a.follows(lane, last->by, last->at, last->getLane(byte)))
+    a.issuer.fail(FaultKind::Race,
+                  concat(in.describe(byte), " is ", verb,
                          ", but nothing orders this after ",
-                         A.Issuer.Code.describe(Last->PC), ", which writes it"),
-                  Lane);
+                         a.issuer.code.describe(last->pc), ", which writes it"),
+                  lane);
 }
 
-PoisonBits GlobalHistory::read(const Access &A, unsigned Lane,
-                               const Buffer &From, Address At, unsigned Bytes,
-                               void *To) {
-  const Owner *Owners = From.getOwners(At);
-  copySmall(To, From.getData(At), Bytes);
-  if (allOwnedBy(Owners, Bytes, Settled)) [[likely]]
+PoisonBits GlobalHistory::read(const Access &a, unsigned lane,
+                               const Buffer &from, Address at, unsigned bytes,
+                               void *to) {
+  const Owner *owners = from.getOwners(at);
+  copySmall(to, from.getData(at), bytes);
+  if (allOwnedBy(owners, bytes, settled)) [[likely]]
     return 0;
-  PoisonBits Bad = 0;
-  for (unsigned Byte = 0; Byte < Bytes; ++Byte) {
-    checkOrder(A, Lane, From, At + Byte, "read");
-    Bad |= (Owners[Byte] == Unwritten) << Byte;
+  PoisonBits bad = 0;
+  for (unsigned byte = 0; byte < bytes; ++byte) {
+    checkOrder(a, lane, from, at + byte, "read");
+    bad |= (owners[byte] == unwritten) << byte;
   }
-  return Bad;
+  return bad;
 }
 
-void GlobalHistory::write(const Access &A, unsigned Lane, Buffer &To,
-                          Address At, unsigned Bytes, const void *From) {
+void GlobalHistory::write(const Access &a, unsigned lane, Buffer &to,
+                          Address at, unsigned bytes, const void *from) {
   // Threads that hold copies of a value may all store it.
-  if (!allOwnedBy(To.getOwners(At), Bytes, Unwritten))
-    for (unsigned Byte = 0; Byte < Bytes; ++Byte)
-      if (To.getData(At)[Byte] != static_cast<const uint8_t *>(From)[Byte])
-        checkOrder(A, Lane, To, At + Byte, "given a different value");
-  if (std::count(SourceBuffers.begin(), SourceBuffers.end(), &To))
-    for (const Range &Source : Sources)
-      if (At < Source.End && Source.Begin < At + Bytes &&
-          !A.follows(Lane, Source.By, Source.At, Source.Lane))
-        A.Issuer.fail(FaultKind::BufferInUse,
-                      concat(To.describe(At), " is written while ",
-                             A.Issuer.Code.describe(Source.PC),
+  if (!allOwnedBy(to.getOwners(at), bytes, unwritten))
+    for (unsigned byte = 0; byte < bytes; ++byte)
+      if (to.getData(at)[byte] != static_cast<const uint8_t *>(from)[byte])
+        checkOrder(a, lane, to, at + byte, "given a different value");
+  if (std::count(sourceBuffers.begin(), sourceBuffers.end(), &to))
+    for (const Range &source : sources)
+      if (at < source.end && source.begin < at + bytes &&
+          !a.follows(lane, source.by, source.at, source.lane))
+        a.issuer.fail(FaultKind::BufferInUse,
+                      concat(to.describe(at), " is written while ",
+                             a.issuer.code.describe(source.pc),
                              " may still be reading it"),
-                      Lane);
-  copySmall(To.getData(At), From, Bytes);
-  To.claim(At, Bytes, Me);
-  log(A, Lane, At, Bytes);
+                      lane);
+  copySmall(to.getData(at), from, bytes);
+  to.claim(at, bytes, me);
+  log(a, lane, at, bytes);
 }
 
-void GlobalHistory::protect(const Access &A, unsigned Lane, const Buffer &From,
-                            Address At, uint64_t Bytes) {
-  if (!std::count(SourceBuffers.begin(), SourceBuffers.end(), &From))
-    SourceBuffers.push_back(&From);
+void GlobalHistory::protect(const Access &a, unsigned lane, const Buffer &from,
+                            Address at, uint64_t bytes) {
+  if (!std::count(sourceBuffers.begin(), sourceBuffers.end(), &from))
+    sourceBuffers.push_back(&from);
   // Copies that are seen to be over need not crowd the list.
-  if (Sources.size() == Sources.capacity() && Sources.size() >= 4096) {
+  if (sources.size() == sources.capacity() && sources.size() >= 4096) {
     std::erase_if(
-        Sources, [&](const Range &R) { return R.At <= A.After.getSeen(R.By); });
-    Sources.reserve(2 * Sources.size());
+        sources, [&](const Range &r) { return r.at <= a.after.getSeen(r.by); });
+    sources.reserve(2 * sources.size());
   }
-  Sources.push_back(
-      {At, At + Bytes, A.By, A.At, A.Issuer.getPC(), uint8_t(Lane), 0});
+  sources.push_back(
+      {at, at + bytes, a.by, a.at, a.issuer.getPC(), uint8_t(lane), 0});
 }
 
 } // namespace ncd::sim

@@ -15,50 +15,50 @@ namespace ncd::sim {
 /// cluster has, which is rare, is the log of its writes consulted.
 class GlobalHistory {
 public:
-  void reset(uint64_t ClusterNumber);
+  void reset(uint64_t clusterNumber);
 
   /// Returns which bytes were never written.
-  PoisonBits read(const Access &A, unsigned Lane, const Buffer &From,
-                  Address At, unsigned Bytes, void *To);
-  void write(const Access &A, unsigned Lane, Buffer &To, Address At,
-             unsigned Bytes, const void *From);
-  /// Forbids writing the bytes until the asynchronous copy `A` is waited for.
-  void protect(const Access &A, unsigned Lane, const Buffer &From, Address At,
-               uint64_t Bytes);
+  PoisonBits read(const Access &a, unsigned lane, const Buffer &from,
+                  Address at, unsigned bytes, void *to);
+  void write(const Access &a, unsigned lane, Buffer &to, Address at,
+             unsigned bytes, const void *from);
+  /// Forbids writing the bytes until the asynchronous copy `a` is waited for.
+  void protect(const Access &a, unsigned lane, const Buffer &from, Address at,
+               uint64_t bytes);
 
   /// Whether this cluster has written one of the bytes.
-  bool hasWritten(const Buffer &In, Address At, unsigned Bytes);
+  bool hasWritten(const Buffer &in, Address at, unsigned bytes);
 
-  Owner Me = Settled;
+  Owner me = settled;
   /// The cluster has used an atomic, or acquired or released at the GPU's
   /// scope. It may be passing data on purpose, by a protocol that is not
   /// checked.
-  bool Communicates = false;
+  bool communicates = false;
 
 private:
-  /// Lanes from `Lane` on, `LaneBytes` each; or one lane, if that is 0.
+  /// Lanes from `lane` on, `laneBytes` each; or one lane, if that is 0.
   struct Range {
-    Address Begin, End;
-    Agent By;
-    Time At;
-    uint32_t PC;
-    uint8_t Lane, LaneBytes;
+    Address begin, end;
+    Agent by;
+    Time at;
+    uint32_t pc;
+    uint8_t lane, laneBytes;
 
-    unsigned getLane(Address Byte) const {
-      return Lane + (LaneBytes ? (Byte - Begin) / LaneBytes : 0);
+    unsigned getLane(Address byte) const {
+      return lane + (laneBytes ? (byte - begin) / laneBytes : 0);
     }
   };
 
-  const Range *findWrite(Address Byte);
-  void checkOrder(const Access &A, unsigned Lane, const Buffer &In,
-                  Address Byte, const char *Verb);
-  void log(const Access &A, unsigned Lane, Address At, unsigned Bytes);
+  const Range *findWrite(Address byte);
+  void checkOrder(const Access &a, unsigned lane, const Buffer &in,
+                  Address byte, const char *verb);
+  void log(const Access &a, unsigned lane, Address at, unsigned bytes);
 
-  std::vector<Range> Writes, Sources;
-  std::vector<const Buffer *> SourceBuffers;
-  /// The first `NumIndexed` writes, by the lines that they touch.
-  std::unordered_map<Address, std::vector<uint32_t>> WritesByLine;
-  size_t NumIndexed = 0;
+  std::vector<Range> writes, sources;
+  std::vector<const Buffer *> sourceBuffers;
+  /// The first `numIndexed` writes, by the lines that they touch.
+  std::unordered_map<Address, std::vector<uint32_t>> writesByLine;
+  size_t numIndexed = 0;
 };
 
 } // namespace ncd::sim

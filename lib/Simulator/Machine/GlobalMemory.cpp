@@ -7,113 +7,113 @@
 
 namespace ncd::sim {
 
-constexpr uint64_t DeviceBytes = uint64_t(80) << 30;
+constexpr uint64_t deviceBytes = uint64_t(80) << 30;
 
-LazyPages::LazyPages(uint64_t Wanted) : Bytes(std::max<uint64_t>(Wanted, 1)) {
-  void *Pages = mmap(nullptr, Bytes, PROT_READ | PROT_WRITE,
+LazyPages::LazyPages(uint64_t wanted) : bytes(std::max<uint64_t>(wanted, 1)) {
+  void *pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (Pages == MAP_FAILED)
+  if (pages == MAP_FAILED)
     throw Fault(FaultKind::OutOfMemory,
-                concat("the host cannot map ", Bytes, " bytes"));
+                concat("the host cannot map ", bytes, " bytes"));
 #ifdef MADV_NOHUGEPAGE
   // Touching one byte should not cost two megabytes.
-  madvise(Pages, Bytes, MADV_NOHUGEPAGE);
+  madvise(pages, bytes, MADV_NOHUGEPAGE);
 #endif
-  Start = static_cast<uint8_t *>(Pages);
+  start = static_cast<uint8_t *>(pages);
 }
 
-LazyPages::~LazyPages() { munmap(Start, Bytes); }
+LazyPages::~LazyPages() { munmap(start, bytes); }
 
-Buffer::Buffer(Address Base, uint64_t Bytes, std::string Name,
-               Machine::Filler Fill)
-    : Base(Base), Bytes(Bytes), Name(std::move(Name)), Data(Bytes),
-      Owners(Bytes), Filled(Fill ? Bytes / PageBytes + 1 : 0),
-      Claimed(Bytes / PageBytes + 1), Fill(std::move(Fill)) {}
+Buffer::Buffer(Address base, uint64_t bytes, std::string name,
+               Machine::Filler fill)
+    : base(base), bytes(bytes), name(std::move(name)), data(bytes),
+      owners(bytes), filled(fill ? bytes / pageBytes + 1 : 0),
+      claimed(bytes / pageBytes + 1), filler(std::move(fill)) {}
 
-void Buffer::fill(uint64_t Offset, uint64_t Count) {
-  for (uint64_t Page = Offset / PageBytes; Page * PageBytes < Offset + Count;
-       ++Page) {
-    if (Filled[Page].load(std::memory_order_acquire))
+void Buffer::fill(uint64_t offset, uint64_t count) {
+  for (uint64_t page = offset / pageBytes; page * pageBytes < offset + count;
+       ++page) {
+    if (filled[page].load(std::memory_order_acquire))
       continue;
-    std::lock_guard Lock(Filling);
-    if (Filled[Page])
+    std::lock_guard lock(filling);
+    if (filled[page])
       continue;
-    uint64_t Start = Page * PageBytes;
-    uint64_t Size = std::min(PageBytes, Bytes - Start);
-    Fill(Start, std::as_writable_bytes(std::span(Data.data() + Start, Size)));
-    std::memset(Owners.data() + Start, Settled, Size);
-    Filled[Page].store(true, std::memory_order_release);
+    uint64_t start = page * pageBytes;
+    uint64_t size = std::min(pageBytes, bytes - start);
+    filler(start, std::as_writable_bytes(std::span(data.data() + start, size)));
+    std::memset(owners.data() + start, settled, size);
+    filled[page].store(true, std::memory_order_release);
   }
 }
 
-void Buffer::claim(Address At, uint64_t Count, Owner By) {
-  std::memset(getOwners(At), By, Count);
-  for (uint64_t Page = (At - Base) / PageBytes;
-       Page * PageBytes < At - Base + Count; ++Page)
-    if (!Claimed[Page].load(std::memory_order_relaxed))
-      Claimed[Page] = AnyClaimed = true;
+void Buffer::claim(Address at, uint64_t count, Owner by) {
+  std::memset(getOwners(at), by, count);
+  for (uint64_t page = (at - base) / pageBytes;
+       page * pageBytes < at - base + count; ++page)
+    if (!claimed[page].load(std::memory_order_relaxed))
+      claimed[page] = anyClaimed = true;
 }
 
 void Buffer::settle() {
-  if (!AnyClaimed.exchange(false))
+  if (!anyClaimed.exchange(false))
     return;
-  for (uint64_t Page = 0; Page < Claimed.size(); ++Page) {
-    if (!Claimed[Page].load(std::memory_order_relaxed))
+  for (uint64_t page = 0; page < claimed.size(); ++page) {
+    if (!claimed[page].load(std::memory_order_relaxed))
       continue;
-    Claimed[Page] = false;
-    uint64_t Start = Page * PageBytes;
-    for (Owner &By :
-         std::span(Owners.data() + Start, std::min(PageBytes, Bytes - Start)))
-      By = By == Unwritten ? Unwritten : Settled;
+    claimed[page] = false;
+    uint64_t start = page * pageBytes;
+    for (Owner &by :
+         std::span(owners.data() + start, std::min(pageBytes, bytes - start)))
+      by = by == unwritten ? unwritten : settled;
   }
 }
 
-std::string Buffer::describe(Address At) const {
-  return concat("byte ", int64_t(At - Base), " of ", Name);
+std::string Buffer::describe(Address at) const {
+  return concat("byte ", int64_t(at - base), " of ", name);
 }
 
-Address GlobalMemory::allocate(uint64_t Bytes, std::string Name,
-                               Machine::Filler Fill) {
-  if (Bytes > DeviceBytes - BytesInUse)
+Address GlobalMemory::allocate(uint64_t bytes, std::string name,
+                               Machine::Filler fill) {
+  if (bytes > deviceBytes - bytesInUse)
     throw Fault(FaultKind::OutOfMemory,
-                concat("cannot allocate ", Bytes, " bytes: ", BytesInUse,
-                       " of the device's ", DeviceBytes, " are in use"));
-  uint64_t Window = Buffers.size() + 1;
-  if (Window >> (64 - WindowBits))
+                concat("cannot allocate ", bytes, " bytes: ", bytesInUse,
+                       " of the device's ", deviceBytes, " are in use"));
+  uint64_t window = buffers.size() + 1;
+  if (window >> (64 - windowBits))
     throw Fault(FaultKind::OutOfMemory, "too many allocations");
   // No better aligned than the driver promises.
-  Address Base =
-      (Window << WindowBits) + (uint64_t(1) << (WindowBits - 1)) + 256;
-  if (Name.empty())
-    Name = concat("buffer ", Window);
-  Buffers.push_back(
-      std::make_unique<Buffer>(Base, Bytes, std::move(Name), std::move(Fill)));
-  BytesInUse += Bytes;
-  return Base;
+  Address base =
+      (window << windowBits) + (uint64_t(1) << (windowBits - 1)) + 256;
+  if (name.empty())
+    name = concat("buffer ", window);
+  buffers.push_back(
+      std::make_unique<Buffer>(base, bytes, std::move(name), std::move(fill)));
+  bytesInUse += bytes;
+  return base;
 }
 
-void GlobalMemory::free(Address Base) {
-  Buffer *Found = find(Base);
-  if (!Found || Found->Base != Base)
+void GlobalMemory::free(Address base) {
+  Buffer *found = find(base);
+  if (!found || found->base != base)
     throw Fault(FaultKind::InvalidArgument,
-                concat(hex(Base), " is not the start of a live buffer"));
-  BytesInUse -= Found->Bytes;
-  Buffers[(Base >> WindowBits) - 1].reset();
+                concat(hex(base), " is not the start of a live buffer"));
+  bytesInUse -= found->bytes;
+  buffers[(base >> windowBits) - 1].reset();
 }
 
-std::string GlobalMemory::explainMiss(Address At, uint64_t Count) const {
-  if (Buffer *Near = find(At))
-    return concat(Count, " bytes at ", Near->describe(At), ", which has ",
-                  Near->Bytes);
-  bool Freed = (At >> WindowBits) - 1 < Buffers.size();
-  return concat("the global address ", hex(At), " is in ",
-                Freed ? "a buffer that was freed" : "no buffer");
+std::string GlobalMemory::explainMiss(Address at, uint64_t count) const {
+  if (Buffer *near = find(at))
+    return concat(count, " bytes at ", near->describe(at), ", which has ",
+                  near->bytes);
+  bool freed = (at >> windowBits) - 1 < buffers.size();
+  return concat("the global address ", hex(at), " is in ",
+                freed ? "a buffer that was freed" : "no buffer");
 }
 
 void GlobalMemory::settle() {
-  for (const std::unique_ptr<Buffer> &Live : Buffers)
-    if (Live)
-      Live->settle();
+  for (const std::unique_ptr<Buffer> &live : buffers)
+    if (live)
+      live->settle();
 }
 
 } // namespace ncd::sim

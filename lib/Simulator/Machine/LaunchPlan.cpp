@@ -6,160 +6,164 @@
 
 namespace ncd::sim {
 
-constexpr unsigned RegistersPerSM = 65536;
-constexpr uint64_t MaxThreadStateBytes = uint64_t(1) << 30;
+constexpr unsigned registersPerSm = 65536;
+constexpr uint64_t maxThreadStateBytes = uint64_t(1) << 30;
 
-static uint32_t getMaxSharedBytes(const Target &For) {
-  return (For.Capability == 90 ? 227 : For.Capability == 80 ? 163 : 99) << 10;
+static uint32_t getMaxSharedBytes(const Target &target) {
+  return (target.capability == 90   ? 227
+          : target.capability == 80 ? 163
+                                    : 99)
+         << 10;
 }
 
-static bool isWithin(const Dim3 &Size, const Dim3 &Limit) {
-  return Size.X && Size.Y && Size.Z && Size.X <= Limit.X && Size.Y <= Limit.Y &&
-         Size.Z <= Limit.Z;
+static bool isWithin(const Dim3 &size, const Dim3 &limit) {
+  return size.x && size.y && size.z && size.x <= limit.x && size.y <= limit.y &&
+         size.z <= limit.z;
 }
 
-LaunchPlan::LaunchPlan(const Kernel &Code, const Target &For,
-                       const Launch &Config)
-    : Code(Code), Grid(Config.Grid), Block(Config.Block),
-      Cluster(Config.Cluster.value_or(
-          Code.Bounds.RequiredCluster.value_or(Dim3()))) {
-  checkShape(Config);
-  checkCluster(For, Config);
-  planShared(For, Config);
+LaunchPlan::LaunchPlan(const Kernel &code, const Target &target,
+                       const Launch &config)
+    : code(code), grid(config.grid), block(config.block),
+      cluster(config.cluster.value_or(
+          code.bounds.requiredCluster.value_or(Dim3()))) {
+  checkShape(config);
+  checkCluster(target, config);
+  planShared(target, config);
   planRegisters();
-  packParameters(Config);
-  chooseClusters(Config);
+  packParameters(config);
+  chooseClusters(config);
   // Each lane has its slots, and its local memory with a byte of poison each.
-  uint64_t Bytes =
-      (uint64_t(4) * Code.NumSlots + uint64_t(2) * Code.LocalBytes) * WarpSize *
-      getWarpsPerBlock() * Cluster.count();
-  if (Bytes > MaxThreadStateBytes)
+  uint64_t bytes =
+      (uint64_t(4) * code.numSlots + uint64_t(2) * code.localBytes) * warpSize *
+      getWarpsPerBlock() * cluster.count();
+  if (bytes > maxThreadStateBytes)
     throw Fault(FaultKind::OutOfMemory,
                 concat("the registers and local memory of one cluster need ",
-                       Bytes, " bytes, but the simulator's limit is ",
-                       MaxThreadStateBytes),
-                {.Kernel = Code.Name});
+                       bytes, " bytes, but the simulator's limit is ",
+                       maxThreadStateBytes),
+                {.kernel = code.name});
 }
 
-void LaunchPlan::refuse(const std::string &Cause) const {
-  throw Fault(FaultKind::InvalidLaunch, Cause, {.Kernel = Code.Name});
+void LaunchPlan::refuse(const std::string &cause) const {
+  throw Fault(FaultKind::InvalidLaunch, cause, {.kernel = code.name});
 }
 
-void LaunchPlan::checkShape(const Launch &Config) const {
-  constexpr Dim3 MaxGrid{0x7fffffff, 65535, 65535}, MaxBlock{1024, 1024, 64};
-  const LaunchBounds &Bounds = Code.Bounds;
-  if (!isWithin(Grid, MaxGrid))
-    refuse(concat("the grid ", Grid, " is empty or exceeds ", MaxGrid));
-  if (!isWithin(Block, MaxBlock) || Block.count() > 1024)
-    refuse(concat("the block ", Block, " is empty, or exceeds ", MaxBlock,
+void LaunchPlan::checkShape(const Launch &config) const {
+  constexpr Dim3 maxGrid{0x7fffffff, 65535, 65535}, maxBlock{1024, 1024, 64};
+  const LaunchBounds &bounds = code.bounds;
+  if (!isWithin(grid, maxGrid))
+    refuse(concat("the grid ", grid, " is empty or exceeds ", maxGrid));
+  if (!isWithin(block, maxBlock) || block.count() > 1024)
+    refuse(concat("the block ", block, " is empty, or exceeds ", maxBlock,
                   " or 1024 threads"));
-  if (Bounds.RequiredThreads && Block != *Bounds.RequiredThreads)
-    refuse(concat("the block is ", Block, ", but .reqntid is ",
-                  *Bounds.RequiredThreads));
-  if (Bounds.MaxThreads && Block.count() > Bounds.MaxThreads->count())
-    refuse(concat("the block has ", Block.count(),
+  if (bounds.requiredThreads && block != *bounds.requiredThreads)
+    refuse(concat("the block is ", block, ", but .reqntid is ",
+                  *bounds.requiredThreads));
+  if (bounds.maxThreads && block.count() > bounds.maxThreads->count())
+    refuse(concat("the block has ", block.count(),
                   " threads, but .maxntid allows ",
-                  Bounds.MaxThreads->count()));
+                  bounds.maxThreads->count()));
 }
 
-void LaunchPlan::checkCluster(const Target &For, const Launch &Config) const {
-  const LaunchBounds &Bounds = Code.Bounds;
-  uint32_t Limit = Config.AllowLargeCluster ? 16 : 8;
-  if (!isWithin(Cluster, {Limit, Limit, Limit}) || Cluster.count() > Limit)
-    refuse(concat("the cluster ", Cluster, " must have from 1 to ", Limit,
+void LaunchPlan::checkCluster(const Target &target,
+                              const Launch &config) const {
+  const LaunchBounds &bounds = code.bounds;
+  uint32_t limit = config.allowLargeCluster ? 16 : 8;
+  if (!isWithin(cluster, {limit, limit, limit}) || cluster.count() > limit)
+    refuse(concat("the cluster ", cluster, " must have from 1 to ", limit,
                   " blocks"));
-  if (Cluster.count() > 1 && For.Capability < 90)
+  if (cluster.count() > 1 && target.capability < 90)
     refuse("clusters need sm_90");
-  if (Grid.X % Cluster.X || Grid.Y % Cluster.Y || Grid.Z % Cluster.Z)
-    refuse(concat("the cluster ", Cluster, " does not divide the grid ", Grid));
-  if (Bounds.RequiredCluster && Cluster != *Bounds.RequiredCluster)
-    refuse(concat("the cluster is ", Cluster, ", but .reqnctapercluster is ",
-                  *Bounds.RequiredCluster));
-  if (Bounds.MaxClusterRank && Cluster.count() > *Bounds.MaxClusterRank)
-    refuse(concat("the cluster has ", Cluster.count(),
-                  " blocks, but .maxclusterrank is ", *Bounds.MaxClusterRank));
-  if (Bounds.ExplicitCluster && !Config.Cluster && !Bounds.RequiredCluster)
+  if (grid.x % cluster.x || grid.y % cluster.y || grid.z % cluster.z)
+    refuse(concat("the cluster ", cluster, " does not divide the grid ", grid));
+  if (bounds.requiredCluster && cluster != *bounds.requiredCluster)
+    refuse(concat("the cluster is ", cluster, ", but .reqnctapercluster is ",
+                  *bounds.requiredCluster));
+  if (bounds.maxClusterRank && cluster.count() > *bounds.maxClusterRank)
+    refuse(concat("the cluster has ", cluster.count(),
+                  " blocks, but .maxclusterrank is ", *bounds.maxClusterRank));
+  if (bounds.explicitCluster && !config.cluster && !bounds.requiredCluster)
     refuse("the kernel is .explicitcluster, but the launch has no cluster");
 }
 
-void LaunchPlan::planShared(const Target &For, const Launch &Config) {
-  uint64_t Static = alignTo(Code.StaticSharedBytes, Code.DynamicAlignment);
-  uint64_t Dynamic = Config.DynamicSharedBytes;
-  if (std::optional<uint32_t> OptIn = Config.MaxDynamicSharedBytes) {
-    if (Static + *OptIn > getMaxSharedBytes(For))
-      refuse(concat(Static, " static and ", *OptIn,
+void LaunchPlan::planShared(const Target &target, const Launch &config) {
+  uint64_t staticBytes = alignTo(code.staticSharedBytes, code.dynamicAlignment);
+  uint64_t dynamic = config.dynamicSharedBytes;
+  if (std::optional<uint32_t> optIn = config.maxDynamicSharedBytes) {
+    if (staticBytes + *optIn > getMaxSharedBytes(target))
+      refuse(concat(staticBytes, " static and ", *optIn,
                     " dynamic bytes of shared memory exceed the ",
-                    getMaxSharedBytes(For), " of sm_", For.Capability));
-    if (Dynamic > *OptIn)
-      refuse(concat("the launch asks for ", Dynamic,
+                    getMaxSharedBytes(target), " of sm_", target.capability));
+    if (dynamic > *optIn)
+      refuse(concat("the launch asks for ", dynamic,
                     " bytes of dynamic shared memory, but opted in to ",
-                    *OptIn));
-  } else if (Static + Dynamic > 48 << 10) {
+                    *optIn));
+  } else if (staticBytes + dynamic > 48 << 10) {
     refuse(
-        concat(Static + Dynamic,
+        concat(staticBytes + dynamic,
                " bytes of shared memory need an opt-in, as any above 49152"));
   }
-  DynamicSharedStart = SharedMemory::Start + Static;
-  SharedEnd = DynamicSharedStart + Dynamic;
+  dynamicSharedStart = SharedMemory::start + staticBytes;
+  sharedEnd = dynamicSharedStart + dynamic;
 }
 
 /// The registers that each of so many threads can have. Each quarter of the SM
 /// has its own, so warps count in fours.
-static unsigned shareRegisters(uint64_t Threads) {
-  return std::clamp<uint64_t>(RegistersPerSM / alignTo(Threads, 128) / 8 * 8,
+static unsigned shareRegisters(uint64_t threads) {
+  return std::clamp<uint64_t>(registersPerSm / alignTo(threads, 128) / 8 * 8,
                               24, 256);
 }
 
 /// ptxas starts a kernel with the most that any setmaxnreg asks for, as far as
 /// its launch bounds allow. Without setmaxnreg, only ptxas knows the number.
 void LaunchPlan::planRegisters() {
-  const LaunchBounds &Bounds = Code.Bounds;
-  std::optional<Dim3> Threads =
-      Bounds.RequiredThreads ? Bounds.RequiredThreads : Bounds.MaxThreads;
-  if (!(Threads && Bounds.MinBlocksPerSM) && !Bounds.MaxRegisters)
+  const LaunchBounds &bounds = code.bounds;
+  std::optional<Dim3> threads =
+      bounds.requiredThreads ? bounds.requiredThreads : bounds.maxThreads;
+  if (!(threads && bounds.minBlocksPerSm) && !bounds.maxRegisters)
     return;
-  RegistersAtLaunch = std::min<uint64_t>(
-      Code.MostRegisters, alignTo(Bounds.MaxRegisters.value_or(256), 8));
-  if (Threads) {
-    uint64_t Each =
-        alignTo(std::min<uint64_t>(Threads->count(), 1024), WarpSize);
-    unsigned Blocks = std::max(1u, Bounds.MinBlocksPerSM.value_or(1));
-    RegistersAtLaunch =
-        std::min(RegistersAtLaunch, shareRegisters(Each * Blocks));
+  registersAtLaunch = std::min<uint64_t>(
+      code.mostRegisters, alignTo(bounds.maxRegisters.value_or(256), 8));
+  if (threads) {
+    uint64_t each =
+        alignTo(std::min<uint64_t>(threads->count(), 1024), warpSize);
+    unsigned blocks = std::max(1u, bounds.minBlocksPerSm.value_or(1));
+    registersAtLaunch =
+        std::min(registersAtLaunch, shareRegisters(each * blocks));
   }
-  if (RegistersAtLaunch > shareRegisters(Block.count()))
-    refuse(concat(Block.count(), " threads of ", RegistersAtLaunch,
-                  " registers exceed the SM's ", RegistersPerSM));
+  if (registersAtLaunch > shareRegisters(block.count()))
+    refuse(concat(block.count(), " threads of ", registersAtLaunch,
+                  " registers exceed the SM's ", registersPerSm));
 }
 
-void LaunchPlan::packParameters(const Launch &Config) {
-  if (Config.Parameters.size() != Code.Parameters.size())
-    refuse(concat("the kernel takes ", Code.Parameters.size(),
+void LaunchPlan::packParameters(const Launch &config) {
+  if (config.parameters.size() != code.parameters.size())
+    refuse(concat("the kernel takes ", code.parameters.size(),
                   " parameters, but the launch gives ",
-                  Config.Parameters.size()));
-  Parameters.resize(Code.ParameterBytes);
-  for (size_t I = 0; I < Code.Parameters.size(); ++I) {
-    const std::vector<std::byte> &Given = Config.Parameters[I];
-    if (Given.size() != Code.Parameters[I].Bytes)
-      refuse(concat("parameter ", I, " has ", Code.Parameters[I].Bytes,
-                    " bytes, but the launch gives ", Given.size()));
-    std::copy(Given.begin(), Given.end(),
-              Parameters.begin() + Code.Parameters[I].Offset);
+                  config.parameters.size()));
+  parameters.resize(code.parameterBytes);
+  for (size_t i = 0; i < code.parameters.size(); ++i) {
+    const std::vector<std::byte> &given = config.parameters[i];
+    if (given.size() != code.parameters[i].bytes)
+      refuse(concat("parameter ", i, " has ", code.parameters[i].bytes,
+                    " bytes, but the launch gives ", given.size()));
+    std::copy(given.begin(), given.end(),
+              parameters.begin() + code.parameters[i].offset);
   }
 }
 
-void LaunchPlan::chooseClusters(const Launch &Config) {
-  Dim3 Clusters = getClusterGrid();
-  for (uint64_t Number : Config.OnlyBlocks) {
-    if (Number >= Grid.count())
-      refuse(concat("block ", Number, " is chosen, but the grid has ",
-                    Grid.count()));
-    Dim3 At = delinearize(Number, Grid);
-    uint64_t Row = At.Y / Cluster.Y + uint64_t(Clusters.Y) * (At.Z / Cluster.Z);
-    Chosen.push_back(At.X / Cluster.X + Clusters.X * Row);
+void LaunchPlan::chooseClusters(const Launch &config) {
+  Dim3 clusters = getClusterGrid();
+  for (uint64_t number : config.onlyBlocks) {
+    if (number >= grid.count())
+      refuse(concat("block ", number, " is chosen, but the grid has ",
+                    grid.count()));
+    Dim3 at = delinearize(number, grid);
+    uint64_t row = at.y / cluster.y + uint64_t(clusters.y) * (at.z / cluster.z);
+    chosen.push_back(at.x / cluster.x + clusters.x * row);
   }
-  std::sort(Chosen.begin(), Chosen.end());
-  Chosen.erase(std::unique(Chosen.begin(), Chosen.end()), Chosen.end());
+  std::sort(chosen.begin(), chosen.end());
+  chosen.erase(std::unique(chosen.begin(), chosen.end()), chosen.end());
 }
 
 } // namespace ncd::sim

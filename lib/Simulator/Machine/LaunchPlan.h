@@ -8,42 +8,42 @@
 
 namespace ncd::sim {
 
-inline Dim3 delinearize(uint64_t Number, const Dim3 &Size) {
-  return {uint32_t(Number % Size.X), uint32_t(Number / Size.X % Size.Y),
-          uint32_t(Number / Size.X / Size.Y)};
+inline Dim3 delinearize(uint64_t number, const Dim3 &size) {
+  return {uint32_t(number % size.x), uint32_t(number / size.x % size.y),
+          uint32_t(number / size.x / size.y)};
 }
 
 /// What all clusters of a launch share.
 struct LaunchPlan {
-  /// Applies the driver's rules to `Config`.
-  LaunchPlan(const Kernel &Code, const Target &For, const Launch &Config);
+  /// Applies the driver's rules to `config`.
+  LaunchPlan(const Kernel &code, const Target &target, const Launch &config);
 
   Dim3 getClusterGrid() const {
-    return {Grid.X / Cluster.X, Grid.Y / Cluster.Y, Grid.Z / Cluster.Z};
+    return {grid.x / cluster.x, grid.y / cluster.y, grid.z / cluster.z};
   }
   unsigned getWarpsPerBlock() const {
-    return alignTo(Block.count(), WarpSize) / WarpSize;
+    return alignTo(block.count(), warpSize) / warpSize;
   }
 
-  const Kernel &Code;
-  Dim3 Grid, Block, Cluster;
-  uint32_t DynamicSharedStart = 0, SharedEnd = 0;
+  const Kernel &code;
+  Dim3 grid, block, cluster;
+  uint32_t dynamicSharedStart = 0, sharedEnd = 0;
   /// Of each thread; 0 without setmaxnreg, or without launch bounds.
-  unsigned RegistersAtLaunch = 0;
-  std::vector<std::byte> Parameters;
+  unsigned registersAtLaunch = 0;
+  std::vector<std::byte> parameters;
   /// The clusters to run, in order; all if empty.
-  std::vector<uint64_t> Chosen;
+  std::vector<uint64_t> chosen;
   /// The addresses of the module's global variables.
-  std::span<const Address> Variables;
+  std::span<const Address> variables;
 
 private:
-  void checkShape(const Launch &Config) const;
-  void checkCluster(const Target &For, const Launch &Config) const;
-  void planShared(const Target &For, const Launch &Config);
+  void checkShape(const Launch &config) const;
+  void checkCluster(const Target &target, const Launch &config) const;
+  void planShared(const Target &target, const Launch &config);
   void planRegisters();
-  void packParameters(const Launch &Config);
-  void chooseClusters(const Launch &Config);
-  [[noreturn]] void refuse(const std::string &Cause) const;
+  void packParameters(const Launch &config);
+  void chooseClusters(const Launch &config);
+  [[noreturn]] void refuse(const std::string &cause) const;
 };
 
 } // namespace ncd::sim

@@ -4,167 +4,167 @@
 
 namespace ncd::sim {
 
-constexpr int64_t MaxCount = (1 << 20) - 1;
+constexpr int64_t maxCount = (1 << 20) - 1;
 
 std::string MBarrier::getName() const {
-  return concat("the mbarrier at shared byte ", Place.At - SharedMemory::Start);
+  return concat("the mbarrier at shared byte ", place.at - SharedMemory::start);
 }
 
-MBarrier &MBarrier::find(Warp &W, unsigned Lane, SharedPlace Place) {
-  auto Found = Place.In->MBarriers.find(Place.At);
-  if (Found == Place.In->MBarriers.end() || !Found->second.Live)
-    W.fail(FaultKind::BarrierMisuse,
+MBarrier &MBarrier::find(Warp &w, unsigned lane, SharedPlace place) {
+  auto found = place.in->mBarriers.find(place.at);
+  if (found == place.in->mBarriers.end() || !found->second.live)
+    w.fail(FaultKind::BarrierMisuse,
            concat("no mbarrier has been initialised at shared byte ",
-                  Place.At - SharedMemory::Start),
-           Lane);
-  MBarrier &Barrier = Found->second;
-  if (W.Seen.getSeen(Barrier.InitializedBy) < Barrier.InitializedAt)
-    W.fail(
+                  place.at - SharedMemory::start),
+           lane);
+  MBarrier &barrier = found->second;
+  if (w.seen.getSeen(barrier.initializedBy) < barrier.initializedAt)
+    w.fail(
         FaultKind::Race,
         concat("no barrier and fence order this after the initialisation of ",
-               Barrier.getName()),
-        Lane);
-  return Barrier;
+               barrier.getName()),
+        lane);
+  return barrier;
 }
 
-void MBarrier::initialize(Warp &W, unsigned Lane, SharedPlace Place,
-                          uint32_t Count) {
-  if (Count < 1 || Count > MaxCount)
-    W.fail(FaultKind::BarrierMisuse,
-           concat("an mbarrier's count must be from 1 to ", MaxCount, ", not ",
-                  Count),
-           Lane);
-  auto Found = Place.In->MBarriers.find(Place.At);
-  if (Found == Place.In->MBarriers.end())
-    Found =
-        Place.In->MBarriers
-            .try_emplace(Place.At, Place, W.Home.addAgent(AgentInfo::Phases))
+void MBarrier::initialize(Warp &w, unsigned lane, SharedPlace place,
+                          uint32_t count) {
+  if (count < 1 || count > maxCount)
+    w.fail(FaultKind::BarrierMisuse,
+           concat("an mbarrier's count must be from 1 to ", maxCount, ", not ",
+                  count),
+           lane);
+  auto found = place.in->mBarriers.find(place.at);
+  if (found == place.in->mBarriers.end())
+    found =
+        place.in->mBarriers
+            .try_emplace(place.at, place, w.home.addAgent(AgentInfo::Phases))
             .first;
-  MBarrier &Barrier = Found->second;
-  if (Barrier.Live)
-    W.fail(FaultKind::BarrierMisuse,
-           concat(Barrier.getName(),
+  MBarrier &barrier = found->second;
+  if (barrier.live)
+    w.fail(FaultKind::BarrierMisuse,
+           concat(barrier.getName(),
                   " is initialised again, but was not invalidated"),
-           Lane);
+           lane);
 
   // Its bytes are opaque, so reading them gives poison.
-  uint64_t Opaque = 0;
-  Place.In->Shared.write(W.getAccess(), Lane, Place.At, 8, &Opaque, 0xff);
-  Place.In->Shared.setIsBarrier(Place.At, true);
-  if (W.Initializer == NoAgent)
-    W.Initializer = W.Home.addAgent(AgentInfo::Threads, &W);
-  Barrier.InitializedBy = W.Initializer;
-  Barrier.InitializedAt = W.Seen.getSeen(W.Initializer) + 1;
-  W.Seen.see(W.Initializer, Barrier.InitializedAt);
+  uint64_t opaque = 0;
+  place.in->shared.write(w.getAccess(), lane, place.at, 8, &opaque, 0xff);
+  place.in->shared.setIsBarrier(place.at, true);
+  if (w.initializer == noAgent)
+    w.initializer = w.home.addAgent(AgentInfo::Threads, &w);
+  barrier.initializedBy = w.initializer;
+  barrier.initializedAt = w.seen.getSeen(w.initializer) + 1;
+  w.seen.see(w.initializer, barrier.initializedAt);
 
-  Barrier.Live = Barrier.Observed = true;
-  Barrier.FirstPhase = Barrier.Phase;
-  Barrier.Expected = Barrier.Pending = Count;
-  Barrier.Transactions = 0;
-  Barrier.Gathered.clear();
-  Barrier.Completed.clear();
+  barrier.live = barrier.observed = true;
+  barrier.firstPhase = barrier.phase;
+  barrier.expected = barrier.pending = count;
+  barrier.transactions = 0;
+  barrier.gathered.clear();
+  barrier.completed.clear();
 }
 
-void MBarrier::checkCopiesSeen(Warp &W, const Clock &Seen,
-                               const char *Event) const {
-  if (Seen.getSeen(Id) < LastCopyPhase)
-    W.fail(FaultKind::BufferInUse,
-           concat(Event, ", but nothing has waited on ", getName(), " for ",
-                  W.Code.describe(LastCopyPC)));
+void MBarrier::checkCopiesSeen(Warp &w, const Clock &seen,
+                               const char *event) const {
+  if (seen.getSeen(id) < lastCopyPhase)
+    w.fail(FaultKind::BufferInUse,
+           concat(event, ", but nothing has waited on ", getName(), " for ",
+                  w.code.describe(lastCopyPc)));
 }
 
-void MBarrier::invalidate(Warp &W, unsigned Lane) {
-  checkCopiesSeen(W, W.Seen, "an mbarrier is invalidated");
-  Live = false;
-  Place.In->Shared.setIsBarrier(Place.At, false);
+void MBarrier::invalidate(Warp &w, unsigned lane) {
+  checkCopiesSeen(w, w.seen, "an mbarrier is invalidated");
+  live = false;
+  place.in->shared.setIsBarrier(place.at, false);
 }
 
-void MBarrier::completeIfReady(Warp &W, unsigned Lane) {
-  if (Pending || Transactions)
+void MBarrier::completeIfReady(Warp &w, unsigned lane) {
+  if (pending || transactions)
     return;
-  if (CopiesInFlight)
-    W.fail(
+  if (copiesInFlight)
+    w.fail(
         FaultKind::BarrierMisuse,
         concat(getName(), " expects too few bytes: its phase completes while ",
-               CopiesInFlight, CopiesInFlight == 1 ? " copy is" : " copies are",
+               copiesInFlight, copiesInFlight == 1 ? " copy is" : " copies are",
                " in flight"),
-        Lane);
-  Gathered.seeFenced(Id, Phase++);
-  Completed = Gathered;
-  Pending = Expected;
-  Observed = false;
-  W.Home.wakePhaseWaiters(*Place.In);
+        lane);
+  gathered.seeFenced(id, phase++);
+  completed = gathered;
+  pending = expected;
+  observed = false;
+  w.home.wakePhaseWaiters(*place.in);
 }
 
-void MBarrier::expectBytes(Warp &W, unsigned Lane, int64_t Bytes) {
-  Transactions += Bytes;
-  if (std::abs(Transactions) > MaxCount)
-    W.fail(FaultKind::BarrierMisuse,
-           concat(getName(), " would count ", Transactions,
-                  " bytes, but the limit is ", MaxCount),
-           Lane);
-  completeIfReady(W, Lane);
+void MBarrier::expectBytes(Warp &w, unsigned lane, int64_t bytes) {
+  transactions += bytes;
+  if (std::abs(transactions) > maxCount)
+    w.fail(FaultKind::BarrierMisuse,
+           concat(getName(), " would count ", transactions,
+                  " bytes, but the limit is ", maxCount),
+           lane);
+  completeIfReady(w, lane);
 }
 
-void MBarrier::arrive(Warp &W, unsigned Lane, uint32_t Arrivals, bool Drop) {
-  if (!Observed)
-    W.fail(
+void MBarrier::arrive(Warp &w, unsigned lane, uint32_t arrivals, bool drop) {
+  if (!observed)
+    w.fail(
         FaultKind::BarrierMisuse,
-        concat(getName(), " (count ", Expected,
+        concat(getName(), " (count ", expected,
                ") gets an arrival for its next phase before any wait has seen "
                "the last one complete: its count is too low, or a wait is "
                "missing"),
-        Lane);
-  if (Arrivals > Pending)
-    W.fail(
+        lane);
+  if (arrivals > pending)
+    w.fail(
         FaultKind::BarrierMisuse,
-        concat(getName(), " gets more arrivals than its count of ", Expected),
-        Lane);
-  Expected -= Drop ? Arrivals : 0;
-  Pending -= Arrivals;
-  W.Home.noteProgress();
-  completeIfReady(W, Lane);
+        concat(getName(), " gets more arrivals than its count of ", expected),
+        lane);
+  expected -= drop ? arrivals : 0;
+  pending -= arrivals;
+  w.home.noteProgress();
+  completeIfReady(w, lane);
 }
 
-void MBarrier::noteVisit(const Warp &W) const {
-  Place.In->Visits[{W.Id, Id}] = {W.Now, W.getPC(), Phase};
+void MBarrier::noteVisit(const Warp &w) const {
+  place.in->visits[{w.id, id}] = {w.now, w.getPC(), phase};
 }
 
-bool MBarrier::test(unsigned Parity) {
-  bool Over = Parity != getParity();
-  Observed |= Over;
-  return Over;
+bool MBarrier::test(unsigned parity) {
+  bool over = parity != getParity();
+  observed |= over;
+  return over;
 }
 
-Access MBarrier::beginCopy(Warp &W, unsigned Lane, uint32_t Bytes) {
-  ++CopiesInFlight;
-  LastCopyPhase = Phase;
-  LastCopyPC = W.getPC();
-  W.Home.defer({this, &W, Lane, W.getPC(), Bytes});
-  return {W, W.Seen, Id, Phase, /*InAsyncProxy=*/true};
+Access MBarrier::beginCopy(Warp &w, unsigned lane, uint32_t bytes) {
+  ++copiesInFlight;
+  lastCopyPhase = phase;
+  lastCopyPc = w.getPC();
+  w.home.defer({this, &w, lane, w.getPC(), bytes});
+  return {w, w.seen, id, phase, /*inAsyncProxy=*/true};
 }
 
-void MBarrier::endCopy(Warp &W, unsigned Lane, uint32_t PC, uint32_t Bytes) {
-  --CopiesInFlight;
+void MBarrier::endCopy(Warp &w, unsigned lane, uint32_t pc, uint32_t bytes) {
+  --copiesInFlight;
   try {
-    expectBytes(W, Lane, -int64_t(Bytes));
-  } catch (Fault &Late) {
+    expectBytes(w, lane, -int64_t(bytes));
+  } catch (Fault &late) {
     // The warp has moved on since it issued the copy.
-    FaultSite Site = W.Code.getSite(PC);
-    Site.Block = Late.Site.Block;
-    Site.Thread = Late.Site.Thread;
-    throw Fault(Late.Kind, Late.Cause, Site);
+    FaultSite site = w.code.getSite(pc);
+    site.block = late.site.block;
+    site.thread = late.site.thread;
+    throw Fault(late.kind, late.cause, site);
   }
 }
 
 std::string MBarrier::describeWait() const {
-  std::string Text = concat(getName(), ", in its phase ", Phase - FirstPhase,
-                            ", lacks ", Pending, " of ", Expected, " arrivals");
-  if (Transactions > 0)
-    Text += concat(" and expects ", Transactions, " bytes that no copy brings");
-  if (Transactions < 0)
-    Text += concat(" and got ", -Transactions, " bytes more than it expects");
-  return Text;
+  std::string text = concat(getName(), ", in its phase ", phase - firstPhase,
+                            ", lacks ", pending, " of ", expected, " arrivals");
+  if (transactions > 0)
+    text += concat(" and expects ", transactions, " bytes that no copy brings");
+  if (transactions < 0)
+    text += concat(" and got ", -transactions, " bytes more than it expects");
+  return text;
 }
 
 } // namespace ncd::sim

@@ -11,57 +11,57 @@ struct Block;
 
 /// A place in the shared memory of one of the cluster's blocks.
 struct SharedPlace {
-  Block *In;
-  uint32_t At;
+  Block *in;
+  uint32_t at;
 };
 
 /// Each operation takes the warp and lane to blame for a misuse.
 class MBarrier {
 public:
-  MBarrier(SharedPlace Place, Agent Id) : Place(Place), Id(Id) {}
+  MBarrier(SharedPlace place, Agent id) : place(place), id(id) {}
 
-  /// The live barrier at `Place`, whose initialisation `W` must have seen.
-  static MBarrier &find(Warp &W, unsigned Lane, SharedPlace Place);
-  static void initialize(Warp &W, unsigned Lane, SharedPlace Place,
-                         uint32_t Count);
-  void invalidate(Warp &W, unsigned Lane);
+  /// The live barrier at `place`, whose initialisation `w` must have seen.
+  static MBarrier &find(Warp &w, unsigned lane, SharedPlace place);
+  static void initialize(Warp &w, unsigned lane, SharedPlace place,
+                         uint32_t count);
+  void invalidate(Warp &w, unsigned lane);
 
-  void expectBytes(Warp &W, unsigned Lane, int64_t Bytes);
-  /// The caller has already released into `Gathered`.
-  void arrive(Warp &W, unsigned Lane, uint32_t Arrivals, bool Drop = false);
+  void expectBytes(Warp &w, unsigned lane, int64_t bytes);
+  /// The caller has already released into `gathered`.
+  void arrive(Warp &w, unsigned lane, uint32_t arrivals, bool drop = false);
   /// Before an arrival from another block, which this one must outlast.
-  void noteVisit(const Warp &W) const;
+  void noteVisit(const Warp &w) const;
   /// Whether the phase of this parity is over. If so, a wait has observed it.
-  bool test(unsigned Parity);
-  unsigned getParity() const { return (Phase - FirstPhase) & 1; }
+  bool test(unsigned parity);
+  unsigned getParity() const { return (phase - firstPhase) & 1; }
 
   /// Starts a bulk copy that must complete in the current phase.
-  Access beginCopy(Warp &W, unsigned Lane, uint32_t Bytes);
-  void endCopy(Warp &W, unsigned Lane, uint32_t PC, uint32_t Bytes);
+  Access beginCopy(Warp &w, unsigned lane, uint32_t bytes);
+  void endCopy(Warp &w, unsigned lane, uint32_t pc, uint32_t bytes);
 
   /// For a deadlock's message.
   std::string describeWait() const;
-  bool awaitsBytes() const { return Transactions != 0; }
-  /// Faults if a copy may outlive the barrier or the block, which `Seen`
+  bool awaitsBytes() const { return transactions != 0; }
+  /// Faults if a copy may outlive the barrier or the block, which `seen`
   /// ends.
-  void checkCopiesSeen(Warp &W, const Clock &Seen, const char *Event) const;
+  void checkCopiesSeen(Warp &w, const Clock &seen, const char *event) const;
 
-  const SharedPlace Place;
+  const SharedPlace place;
   /// What the current phase, and the last complete one, come after.
-  Clock Gathered, Completed;
+  Clock gathered, completed;
 
 private:
   std::string getName() const;
-  void completeIfReady(Warp &W, unsigned Lane);
+  void completeIfReady(Warp &w, unsigned lane);
 
-  const Agent Id;
-  bool Live = false, Observed = true;
-  Agent InitializedBy = NoAgent;
-  Time InitializedAt = 0;
+  const Agent id;
+  bool live = false, observed = true;
+  Agent initializedBy = noAgent;
+  Time initializedAt = 0;
   /// Counts on across re-initialisations, as the barrier's timeline does.
-  Time Phase = 1, FirstPhase = 1, LastCopyPhase = 0;
-  uint32_t Expected = 0, Pending = 0, CopiesInFlight = 0, LastCopyPC = 0;
-  int64_t Transactions = 0;
+  Time phase = 1, firstPhase = 1, lastCopyPhase = 0;
+  uint32_t expected = 0, pending = 0, copiesInFlight = 0, lastCopyPc = 0;
+  int64_t transactions = 0;
 };
 
 } // namespace ncd::sim

@@ -9,233 +9,233 @@
 namespace ncd::sim {
 
 /// Cells for a chunk as a whole, for its words and for its bytes.
-constexpr uint32_t CellsPerChunk = 1 + 4 + 16;
+constexpr uint32_t cellsPerChunk = 1 + 4 + 16;
 
-SharedMemory::SharedMemory(uint32_t End)
-    : End(End), NumChunks(End / ChunkBytes + 1),
-      Data(new uint8_t[size_t(NumChunks) * ChunkBytes]()),
-      Chunks(new Chunk[NumChunks]),
-      Cells(new Cell[size_t(NumChunks) * CellsPerChunk]) {}
+SharedMemory::SharedMemory(uint32_t end)
+    : end(end), numChunks(end / chunkBytes + 1),
+      data(new uint8_t[size_t(numChunks) * chunkBytes]()),
+      chunks(new Chunk[numChunks]),
+      cells(new Cell[size_t(numChunks) * cellsPerChunk]) {}
 
 void SharedMemory::reset() {
-  std::fill_n(Chunks.get(), NumChunks, Chunk());
-  for (unsigned I = 0; I < NumReaders; ++I)
-    Readers[I].By = NoAgent;
-  NumReaders = LastReader = 0;
-  AtomicReaders = 0;
+  std::fill_n(chunks.get(), numChunks, Chunk());
+  for (unsigned i = 0; i < numReaders; ++i)
+    readers[i].by = noAgent;
+  numReaders = lastReader = 0;
+  atomicReaders = 0;
 }
 
-void SharedMemory::setIsBarrier(uint32_t At, bool IsBarrier) {
-  uint8_t &Barriers = Chunks[At / ChunkBytes].Barriers;
-  uint8_t Bit = At % ChunkBytes ? 2 : 1;
-  Barriers = IsBarrier ? Barriers | Bit : Barriers & ~Bit;
+void SharedMemory::setIsBarrier(uint32_t at, bool isBarrier) {
+  uint8_t &barriers = chunks[at / chunkBytes].barriers;
+  uint8_t bit = at % chunkBytes ? 2 : 1;
+  barriers = isBarrier ? barriers | bit : barriers & ~bit;
 }
 
 //===----------------------------------------------------------------------===//
 // Cells
 //===----------------------------------------------------------------------===//
 
-inline SharedMemory::CellRange SharedMemory::getCells(Grain Level, uint32_t At,
-                                                      unsigned Bytes) const {
-  uint32_t Last = At + Bytes - 1;
-  if (Level == Whole)
-    return {At / ChunkBytes, At / ChunkBytes};
-  if (Level == Words)
-    return {NumChunks + At / 4, NumChunks + Last / 4};
-  return {5 * NumChunks + At, 5 * NumChunks + Last};
+inline SharedMemory::CellRange SharedMemory::getCells(Grain level, uint32_t at,
+                                                      unsigned bytes) const {
+  uint32_t last = at + bytes - 1;
+  if (level == Whole)
+    return {at / chunkBytes, at / chunkBytes};
+  if (level == Words)
+    return {numChunks + at / 4, numChunks + last / 4};
+  return {5 * numChunks + at, 5 * numChunks + last};
 }
 
-void SharedMemory::split(uint32_t At, Grain Level) {
-  Grain Old = std::exchange(Chunks[At / ChunkBytes].Cells, Level);
-  uint32_t Base = At - At % ChunkBytes;
-  unsigned Step = Level == Whole ? 16 : Level == Words ? 4 : 1;
-  for (uint32_t Byte = Base; Byte < Base + ChunkBytes; Byte += Step) {
-    uint32_t To = getCells(Level, Byte, 1).First;
-    if (Old == Untouched) {
-      Cells[To] = {};
+void SharedMemory::split(uint32_t at, Grain level) {
+  Grain old = std::exchange(chunks[at / chunkBytes].cells, level);
+  uint32_t base = at - at % chunkBytes;
+  unsigned step = level == Whole ? 16 : level == Words ? 4 : 1;
+  for (uint32_t byte = base; byte < base + chunkBytes; byte += step) {
+    uint32_t to = getCells(level, byte, 1).first;
+    if (old == Untouched) {
+      cells[to] = {};
       continue;
     }
-    uint32_t From = getCells(Old, Byte, 1).First;
-    Cells[To] = Cells[From];
-    for (unsigned I : SetBits(Cells[From].ReadBy))
-      Readers[I].Reads[To] = Readers[I].Reads[From];
+    uint32_t from = getCells(old, byte, 1).first;
+    cells[to] = cells[from];
+    for (unsigned i : SetBits(cells[from].readBy))
+      readers[i].reads[to] = readers[i].reads[from];
   }
 }
 
-inline SharedMemory::CellRange SharedMemory::prepareCells(uint32_t At,
-                                                          unsigned Bytes) {
-  Grain Needed = Bytes == ChunkBytes ? Whole : Bytes >= 4 ? Words : Bytewise;
-  const Chunk &Home = Chunks[At / ChunkBytes];
-  if (Home.Cells < Needed)
-    split(At, Needed);
-  return getCells(Home.Cells, At, Bytes);
+inline SharedMemory::CellRange SharedMemory::prepareCells(uint32_t at,
+                                                          unsigned bytes) {
+  Grain needed = bytes == chunkBytes ? Whole : bytes >= 4 ? Words : Bytewise;
+  const Chunk &home = chunks[at / chunkBytes];
+  if (home.cells < needed)
+    split(at, needed);
+  return getCells(home.cells, at, bytes);
 }
 
-inline unsigned SharedMemory::getReader(const Access &A) {
-  auto Matches = [&](unsigned I) {
-    return Readers[I].By == A.By && Readers[I].Atomic == A.Atomic;
+inline unsigned SharedMemory::getReader(const Access &a) {
+  auto matches = [&](unsigned i) {
+    return readers[i].by == a.by && readers[i].atomic == a.atomic;
   };
-  if (Matches(LastReader)) [[likely]]
-    return LastReader;
-  for (unsigned I = 0; I < NumReaders; ++I)
-    if (Matches(I))
-      return LastReader = I;
-  if (NumReaders == Readers.size())
-    A.Issuer.fail(FaultKind::UnknownInstruction,
+  if (matches(lastReader)) [[likely]]
+    return lastReader;
+  for (unsigned i = 0; i < numReaders; ++i)
+    if (matches(i))
+      return lastReader = i;
+  if (numReaders == readers.size())
+    a.issuer.fail(FaultKind::UnknownInstruction,
                   "more than 64 warps and queues that read one block's shared "
                   "memory are not modelled");
-  Reader &New = Readers[NumReaders];
-  New.By = A.By;
-  New.Atomic = A.Atomic;
-  if (!New.Reads)
-    New.Reads.reset(new Stamp[size_t(NumChunks) * CellsPerChunk]);
-  AtomicReaders |= uint64_t(A.Atomic) << NumReaders;
-  return LastReader = NumReaders++;
+  Reader &added = readers[numReaders];
+  added.by = a.by;
+  added.atomic = a.atomic;
+  if (!added.reads)
+    added.reads.reset(new Stamp[size_t(numChunks) * cellsPerChunk]);
+  atomicReaders |= uint64_t(a.atomic) << numReaders;
+  return lastReader = numReaders++;
 }
 
 //===----------------------------------------------------------------------===//
 // Conflicts
 //===----------------------------------------------------------------------===//
 
-bool Access::follows(unsigned Lane, Agent Other, Time OtherAt,
-                     unsigned OtherLane) const {
-  if (OtherAt <= After.getSeen(Other))
+bool Access::follows(unsigned lane, Agent other, Time otherAt,
+                     unsigned otherLane) const {
+  if (otherAt <= after.getSeen(other))
     return true;
-  if (Other == Issuer.Id)
-    return OtherLane == Collective || OtherLane == Lane;
-  return OtherLane == Lane && Lane < WarpSize &&
-         (Issuer.Copies.isDone(Other, OtherAt, Lane) ||
-          Issuer.Stores.isDone(Other, OtherAt, Lane));
+  if (other == issuer.id)
+    return otherLane == collective || otherLane == lane;
+  return otherLane == lane && lane < warpSize &&
+         (issuer.copies.isDone(other, otherAt, lane) ||
+          issuer.stores.isDone(other, otherAt, lane));
 }
 
-static std::string describeIssuer(const AgentInfo &Info, unsigned Lane) {
-  if (!Info.Of)
+static std::string describeIssuer(const AgentInfo &info, unsigned lane) {
+  if (!info.of)
     return "";
-  if (Info.Is == AgentInfo::Wgmmas)
-    return concat(" by warpgroup ", Info.Of->Index / 4);
-  if (Lane >= WarpSize)
-    return concat(" by warp ", Info.Of->Index);
-  return concat(" by thread ", Info.Of->getThread(Lane));
+  if (info.is == AgentInfo::Wgmmas)
+    return concat(" by warpgroup ", info.of->index / 4);
+  if (lane >= warpSize)
+    return concat(" by warp ", info.of->index);
+  return concat(" by thread ", info.of->getThread(lane));
 }
 
-void SharedMemory::reportConflict(const Attempt &Now, Agent By, Stamp Earlier,
-                                  bool Wrote) {
-  Warp &W = Now.A.Issuer;
-  const AgentInfo &Info = W.Home.getAgent(By);
-  std::string Byte = concat("shared byte ", Now.At - Start);
-  std::string Other =
-      W.Code.describe(Earlier.PC) + describeIssuer(Info, Earlier.Lane);
-  bool Pending = Info.Is != AgentInfo::Threads;
-  if (Info.Is == AgentInfo::Copies || Info.Is == AgentInfo::Stores)
-    Pending = !Info.Of->Copies.isDone(By, Earlier.At, Earlier.Lane) &&
-              !Info.Of->Stores.isDone(By, Earlier.At, Earlier.Lane);
+void SharedMemory::reportConflict(const Attempt &now, Agent by, Stamp earlier,
+                                  bool wrote) {
+  Warp &w = now.a.issuer;
+  const AgentInfo &info = w.home.getAgent(by);
+  std::string byte = concat("shared byte ", now.at - start);
+  std::string other =
+      w.code.describe(earlier.pc) + describeIssuer(info, earlier.lane);
+  bool pending = info.is != AgentInfo::Threads;
+  if (info.is == AgentInfo::Copies || info.is == AgentInfo::Stores)
+    pending = !info.of->copies.isDone(by, earlier.at, earlier.lane) &&
+              !info.of->stores.isDone(by, earlier.at, earlier.lane);
 
-  if (Pending && !Now.Writes)
-    W.fail(FaultKind::ReadBeforeWait,
-           concat(Byte, " is read, but no wait orders this after ", Other,
+  if (pending && !now.writes)
+    w.fail(FaultKind::ReadBeforeWait,
+           concat(byte, " is read, but no wait orders this after ", other,
                   ", which writes it"),
-           Now.Lane);
-  if (Pending || (Now.Writes && !Wrote && Now.A.By != W.Id))
-    W.fail(FaultKind::BufferInUse,
-           concat(Byte, " is refilled while ", Other, " may still be ",
-                  Wrote ? "writing" : "reading", " it"),
-           Now.Lane);
-  W.fail(FaultKind::Race,
-         concat(Byte, " is ", Now.Writes ? "written" : "read",
-                ", but no barrier orders this after ", Other, ", which ",
-                Wrote ? "writes" : "reads", " it"),
-         Now.Lane);
+           now.lane);
+  if (pending || (now.writes && !wrote && now.a.by != w.id))
+    w.fail(FaultKind::BufferInUse,
+           concat(byte, " is refilled while ", other, " may still be ",
+                  wrote ? "writing" : "reading", " it"),
+           now.lane);
+  w.fail(FaultKind::Race,
+         concat(byte, " is ", now.writes ? "written" : "read",
+                ", but no barrier orders this after ", other, ", which ",
+                wrote ? "writes" : "reads", " it"),
+         now.lane);
 }
 
 /// The slow path, for a write that the clock does not show to be visible.
-void SharedMemory::checkWrite(const Attempt &Now, const Cell &C) const {
-  const Access &A = Now.A;
-  if (!A.follows(Now.Lane, C.Writer, C.Write.At, C.Write.Lane))
-    reportConflict(Now, C.Writer, C.Write, /*Wrote=*/true);
-  if (A.InAsyncProxy && C.Write.At > A.After.getFenced(C.Writer))
-    A.Issuer.fail(FaultKind::MissingFence,
+void SharedMemory::checkWrite(const Attempt &now, const Cell &c) const {
+  const Access &a = now.a;
+  if (!a.follows(now.lane, c.writer, c.write.at, c.write.lane))
+    reportConflict(now, c.writer, c.write, /*wrote=*/true);
+  if (a.inAsyncProxy && c.write.at > a.after.getFenced(c.writer))
+    a.issuer.fail(FaultKind::MissingFence,
                   concat("no fence.proxy.async stands between ",
-                         A.Issuer.Code.describe(C.Write.PC),
-                         " and this access to shared byte ", Now.At - Start),
-                  Now.Lane);
+                         a.issuer.code.describe(c.write.pc),
+                         " and this access to shared byte ", now.at - start),
+                  now.lane);
 }
 
-inline void SharedMemory::checkReads(const Attempt &Now, uint32_t Index,
-                                     uint64_t Among) const {
-  for (unsigned I : SetBits(Among)) {
-    const Reader &R = Readers[I];
-    Stamp Read = R.Reads[Index];
-    if (!Now.A.follows(Now.Lane, R.By, Read.At, Read.Lane))
-      reportConflict(Now, R.By, Read, /*Wrote=*/R.Atomic);
+inline void SharedMemory::checkReads(const Attempt &now, uint32_t index,
+                                     uint64_t among) const {
+  for (unsigned i : SetBits(among)) {
+    const Reader &r = readers[i];
+    Stamp read = r.reads[index];
+    if (!now.a.follows(now.lane, r.by, read.at, read.lane))
+      reportConflict(now, r.by, read, /*wrote=*/r.atomic);
   }
 }
 
-static Time getVisible(const Access &A, Agent By) {
-  return A.InAsyncProxy ? A.After.getFenced(By) : A.After.getSeen(By);
+static Time getVisible(const Access &a, Agent by) {
+  return a.inAsyncProxy ? a.after.getFenced(by) : a.after.getSeen(by);
 }
 
 /// An atomic is kept as a special reader: it conflicts with every ordinary
 /// access and with no other atomic.
-PoisonBits SharedMemory::read(const Access &A, unsigned Lane, uint32_t At,
-                              unsigned Bytes) {
-  Attempt Now{A, Lane, At, A.Atomic};
-  unsigned Me = getReader(A);
-  Stamp *Reads = Readers[Me].Reads.get();
-  auto [First, Last] = prepareCells(At, Bytes);
-  for (uint32_t Index = First; Index <= Last; ++Index) {
-    Cell &C = Cells[Index];
-    if (C.Write.At > getVisible(A, C.Writer)) [[unlikely]]
-      checkWrite(Now, C);
-    if (AtomicReaders) [[unlikely]]
-      checkReads(Now, Index,
-                 C.ReadBy & (A.Atomic ? ~AtomicReaders : AtomicReaders));
-    unsigned By = Lane;
-    if ((C.ReadBy >> Me & 1) && Reads[Index].Lane != Lane &&
-        Reads[Index].Lane != Collective &&
-        Reads[Index].At > A.After.getSeen(A.By) && A.By == A.Issuer.Id)
-      By = Lane == Collective ? Reads[Index].Lane : SeveralLanes;
-    Reads[Index] = {A.At, A.Issuer.getPC(), By};
-    C.ReadBy |= uint64_t(1) << Me;
+PoisonBits SharedMemory::read(const Access &a, unsigned lane, uint32_t at,
+                              unsigned bytes) {
+  Attempt now{a, lane, at, a.atomic};
+  unsigned me = getReader(a);
+  Stamp *reads = readers[me].reads.get();
+  auto [First, Last] = prepareCells(at, bytes);
+  for (uint32_t index = First; index <= Last; ++index) {
+    Cell &c = cells[index];
+    if (c.write.at > getVisible(a, c.writer)) [[unlikely]]
+      checkWrite(now, c);
+    if (atomicReaders) [[unlikely]]
+      checkReads(now, index,
+                 c.readBy & (a.atomic ? ~atomicReaders : atomicReaders));
+    unsigned by = lane;
+    if ((c.readBy >> me & 1) && reads[index].lane != lane &&
+        reads[index].lane != collective &&
+        reads[index].at > a.after.getSeen(a.by) && a.by == a.issuer.id)
+      by = lane == collective ? reads[index].lane : severalLanes;
+    reads[index] = {a.at, a.issuer.getPC(), by};
+    c.readBy |= uint64_t(1) << me;
   }
-  return Chunks[At / ChunkBytes].Bad >> At % ChunkBytes & lowBits(Bytes);
+  return chunks[at / chunkBytes].bad >> at % chunkBytes & lowBits(bytes);
 }
 
-void SharedMemory::write(const Access &A, unsigned Lane, uint32_t At,
-                         unsigned Bytes, const void *From, PoisonBits Bad) {
-  Attempt Now{A, Lane, At, true};
-  Chunk &Home = Chunks[At / ChunkBytes];
-  auto Covered = PoisonBits(lowBits(Bytes) << At % ChunkBytes);
-  auto NewBad = PoisonBits(Bad << At % ChunkBytes & Covered);
-  if (Home.Barriers & ((Covered & 0xff ? 1 : 0) | (Covered >> 8 ? 2 : 0)))
-    A.Issuer.fail(FaultKind::BarrierMisuse,
-                  concat("shared byte ", At - Start,
+void SharedMemory::write(const Access &a, unsigned lane, uint32_t at,
+                         unsigned bytes, const void *from, PoisonBits bad) {
+  Attempt now{a, lane, at, true};
+  Chunk &home = chunks[at / chunkBytes];
+  auto covered = PoisonBits(lowBits(bytes) << at % chunkBytes);
+  auto newBad = PoisonBits(bad << at % chunkBytes & covered);
+  if (home.barriers & ((covered & 0xff ? 1 : 0) | (covered >> 8 ? 2 : 0)))
+    a.issuer.fail(FaultKind::BarrierMisuse,
+                  concat("shared byte ", at - start,
                          " is written, but holds an mbarrier that was not "
                          "invalidated"),
-                  Lane);
+                  lane);
 
   // Threads that hold copies of a value may all store it.
-  auto Repeats = [&](const Cell &C) {
-    const Cluster &Owner = A.Issuer.Home;
-    return !A.InAsyncProxy &&
-           Owner.getAgent(C.Writer).Is == Owner.getAgent(A.By).Is &&
-           (Home.Bad & Covered) == NewBad &&
-           (NewBad == Covered || !std::memcmp(&Data[At], From, Bytes));
+  auto repeats = [&](const Cell &c) {
+    const Cluster &owner = a.issuer.home;
+    return !a.inAsyncProxy &&
+           owner.getAgent(c.writer).is == owner.getAgent(a.by).is &&
+           (home.bad & covered) == newBad &&
+           (newBad == covered || !std::memcmp(&data[at], from, bytes));
   };
-  Cell Written{{A.At, A.Issuer.getPC(), Lane}, A.By, 0};
-  auto [First, Last] = prepareCells(At, Bytes);
-  for (uint32_t Index = First; Index <= Last; ++Index) {
-    Cell &C = Cells[Index];
-    if (C.Write.At > getVisible(A, C.Writer) && !Repeats(C)) [[unlikely]]
-      checkWrite(Now, C);
-    checkReads(Now, Index, C.ReadBy);
-    C = Written;
+  Cell written{{a.at, a.issuer.getPC(), lane}, a.by, 0};
+  auto [First, Last] = prepareCells(at, bytes);
+  for (uint32_t index = First; index <= Last; ++index) {
+    Cell &c = cells[index];
+    if (c.write.at > getVisible(a, c.writer) && !repeats(c)) [[unlikely]]
+      checkWrite(now, c);
+    checkReads(now, index, c.readBy);
+    c = written;
   }
-  if (Bytes == ChunkBytes) {
-    Home.Cells = Whole;
-    Cells[At / ChunkBytes] = Written;
+  if (bytes == chunkBytes) {
+    home.cells = Whole;
+    cells[at / chunkBytes] = written;
   }
-  copySmall(&Data[At], From, Bytes);
-  Home.Bad = (Home.Bad & ~Covered) | NewBad;
+  copySmall(&data[at], from, bytes);
+  home.bad = (home.bad & ~covered) | newBad;
 }
 
 } // namespace ncd::sim

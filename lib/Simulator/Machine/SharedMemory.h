@@ -18,21 +18,21 @@ using PoisonBits = uint16_t;
 
 /// In place of a lane: an instruction that the warp executes as one, and
 /// several lanes that each read for themselves.
-constexpr unsigned Collective = 32, SeveralLanes = 33;
+constexpr unsigned collective = 32, severalLanes = 33;
 
 /// Who accesses memory, when, and after what.
 struct Access {
-  Warp &Issuer;
-  const Clock &After;
-  Agent By;
-  Time At;
-  bool InAsyncProxy = false;
-  bool Atomic = false;
+  Warp &issuer;
+  const Clock &after;
+  Agent by;
+  Time at;
+  bool inAsyncProxy = false;
+  bool atomic = false;
 
-  /// Whether this access, in `Lane`, comes after another: by the clock, in the
+  /// Whether this access, in `lane`, comes after another: by the clock, in the
   /// same thread's program order, or by that thread's own wait.
-  bool follows(unsigned Lane, Agent Other, Time OtherAt,
-               unsigned OtherLane) const;
+  bool follows(unsigned lane, Agent other, Time otherAt,
+               unsigned otherLane) const;
 };
 
 /// Keeps, for each byte, its last write and the reads since. Addresses are
@@ -41,76 +41,76 @@ struct Access {
 class SharedMemory {
 public:
   /// Hardware reserves the first kilobyte.
-  static constexpr uint32_t Start = 1024;
-  static constexpr uint32_t ChunkBytes = 16;
+  static constexpr uint32_t start = 1024;
+  static constexpr uint32_t chunkBytes = 16;
 
-  explicit SharedMemory(uint32_t End);
+  explicit SharedMemory(uint32_t end);
   void reset();
 
-  bool contains(uint32_t At, uint64_t Bytes) const {
-    return At >= Start && At + Bytes <= End;
+  bool contains(uint32_t at, uint64_t bytes) const {
+    return at >= start && at + bytes <= end;
   }
-  uint32_t getSize() const { return End - Start; }
-  uint8_t *getData(uint32_t At) const { return &Data[At]; }
+  uint32_t getSize() const { return end - start; }
+  uint8_t *getData(uint32_t at) const { return &data[at]; }
 
   /// Checks and records a read, whose data `getData` has.
-  PoisonBits read(const Access &A, unsigned Lane, uint32_t At, unsigned Bytes);
-  void write(const Access &A, unsigned Lane, uint32_t At, unsigned Bytes,
-             const void *From, PoisonBits Bad);
+  PoisonBits read(const Access &a, unsigned lane, uint32_t at, unsigned bytes);
+  void write(const Access &a, unsigned lane, uint32_t at, unsigned bytes,
+             const void *from, PoisonBits bad);
   /// Ordinary writes may not touch an mbarrier's eight bytes.
-  void setIsBarrier(uint32_t At, bool IsBarrier);
+  void setIsBarrier(uint32_t at, bool isBarrier);
 
 private:
   struct Stamp {
-    Time At;
-    uint32_t PC : 24, Lane : 8;
+    Time at;
+    uint32_t pc : 24, lane : 8;
   };
   struct Cell {
-    Stamp Write;
-    Agent Writer;
-    /// One bit for each of `Readers`.
-    uint64_t ReadBy;
+    Stamp write;
+    Agent writer;
+    /// One bit for each of `readers`.
+    uint64_t readBy;
   };
   /// A chunk has one cell until narrower accesses split it into words or bytes.
   enum Grain : uint8_t { Untouched, Whole, Words, Bytewise };
   struct Chunk {
-    Grain Cells = Untouched;
-    uint8_t Barriers = 0;
-    PoisonBits Bad = 0xffff;
+    Grain cells = Untouched;
+    uint8_t barriers = 0;
+    PoisonBits bad = 0xffff;
   };
   struct Reader {
-    Agent By = NoAgent;
-    bool Atomic = false;
+    Agent by = noAgent;
+    bool atomic = false;
     /// The last read of each cell.
-    std::unique_ptr<Stamp[]> Reads;
+    std::unique_ptr<Stamp[]> reads;
   };
   struct CellRange {
-    uint32_t First, Last;
+    uint32_t first, last;
   };
   /// An access being checked.
   struct Attempt {
-    const Access &A;
-    unsigned Lane;
-    uint32_t At;
-    bool Writes;
+    const Access &a;
+    unsigned lane;
+    uint32_t at;
+    bool writes;
   };
 
-  CellRange getCells(Grain Level, uint32_t At, unsigned Bytes) const;
-  CellRange prepareCells(uint32_t At, unsigned Bytes);
-  void split(uint32_t At, Grain Level);
-  unsigned getReader(const Access &A);
-  void checkWrite(const Attempt &Now, const Cell &C) const;
-  void checkReads(const Attempt &Now, uint32_t Index, uint64_t Among) const;
-  [[noreturn]] static void reportConflict(const Attempt &Now, Agent By,
-                                          Stamp Earlier, bool Wrote);
+  CellRange getCells(Grain level, uint32_t at, unsigned bytes) const;
+  CellRange prepareCells(uint32_t at, unsigned bytes);
+  void split(uint32_t at, Grain level);
+  unsigned getReader(const Access &a);
+  void checkWrite(const Attempt &now, const Cell &c) const;
+  void checkReads(const Attempt &now, uint32_t index, uint64_t among) const;
+  [[noreturn]] static void reportConflict(const Attempt &now, Agent by,
+                                          Stamp earlier, bool wrote);
 
-  uint32_t End, NumChunks;
-  std::unique_ptr<uint8_t[]> Data;
-  std::unique_ptr<Chunk[]> Chunks;
-  std::unique_ptr<Cell[]> Cells;
-  std::array<Reader, 64> Readers;
-  unsigned NumReaders = 0, LastReader = 0;
-  uint64_t AtomicReaders = 0;
+  uint32_t end, numChunks;
+  std::unique_ptr<uint8_t[]> data;
+  std::unique_ptr<Chunk[]> chunks;
+  std::unique_ptr<Cell[]> cells;
+  std::array<Reader, 64> readers;
+  unsigned numReaders = 0, lastReader = 0;
+  uint64_t atomicReaders = 0;
 };
 
 } // namespace ncd::sim

@@ -14,7 +14,7 @@ enum Register {
   LanemaskEq, LanemaskLt, LanemaskLe, LanemaskGt, LanemaskGe, DynamicSmemSize,
   WarpSz,
 };
-constexpr std::string_view Names[] = {
+constexpr std::string_view names[] = {
   "%ctaid", "%clusterid", "%tid", "%ntid", "%nctaid", "%nclusterid",
   "%cluster_ctaid", "%cluster_nctaid",
   "%cluster_ctarank", "%cluster_nctarank", "%laneid", "%warpid",
@@ -26,76 +26,76 @@ constexpr std::string_view Names[] = {
 } // namespace
 
 /// A register's number is three times its `Register`, plus its axis.
-std::optional<unsigned> findSpecialRegister(std::string_view Name) {
-  constexpr std::string_view Axes[] = {".x", ".y", ".z"};
-  for (unsigned R = 0; R < std::size(Names); ++R) {
-    if (!Name.starts_with(Names[R]))
+std::optional<unsigned> findSpecialRegister(std::string_view name) {
+  constexpr std::string_view axes[] = {".x", ".y", ".z"};
+  for (unsigned r = 0; r < std::size(names); ++r) {
+    if (!name.starts_with(names[r]))
       continue;
-    std::string_view Suffix = Name.substr(Names[R].size());
-    for (unsigned Axis = 0; Axis < 3; ++Axis)
-      if (Suffix == (R < FirstScalar ? Axes[Axis] : ""))
-        return 3 * R + Axis;
+    std::string_view suffix = name.substr(names[r].size());
+    for (unsigned axis = 0; axis < 3; ++axis)
+      if (suffix == (r < FirstScalar ? axes[axis] : ""))
+        return 3 * r + axis;
   }
   return std::nullopt;
 }
 
-bool dependsOnBlock(unsigned Register) { return Register / 3 <= Clusterid; }
+bool dependsOnBlock(unsigned number) { return number / 3 <= Clusterid; }
 
-static uint32_t read(unsigned Number, const Warp &W, unsigned Lane) {
-  const LaunchPlan &Plan = W.Home.Plan;
-  auto Of = [Axis = Number % 3](const Dim3 &D) {
-    return Axis == 0 ? D.X : Axis == 1 ? D.Y : D.Z;
+static uint32_t read(unsigned number, const Warp &w, unsigned lane) {
+  const LaunchPlan &plan = w.home.plan;
+  auto of = [axis = number % 3](const Dim3 &d) {
+    return axis == 0 ? d.x : axis == 1 ? d.y : d.z;
   };
-  switch (Register(Number / 3)) {
+  switch (Register(number / 3)) {
   case Ctaid:
-    return Of(W.Parent.Index);
+    return of(w.parent.index);
   case Clusterid:
-    return Of(W.Parent.Index) / Of(Plan.Cluster);
+    return of(w.parent.index) / of(plan.cluster);
   case Tid:
-    return Of(W.getThread(Lane));
+    return of(w.getThread(lane));
   case Ntid:
-    return Of(Plan.Block);
+    return of(plan.block);
   case Nctaid:
-    return Of(Plan.Grid);
+    return of(plan.grid);
   case Nclusterid:
-    return Of(Plan.getClusterGrid());
+    return of(plan.getClusterGrid());
   case ClusterCtaid:
-    return Of(delinearize(W.Parent.Rank, Plan.Cluster));
+    return of(delinearize(w.parent.rank, plan.cluster));
   case ClusterNctaid:
-    return Of(Plan.Cluster);
+    return of(plan.cluster);
   case ClusterCtarank:
-    return W.Parent.Rank;
+    return w.parent.rank;
   case ClusterNctarank:
-    return Plan.Cluster.count();
+    return plan.cluster.count();
   case Laneid:
-    return Lane;
+    return lane;
   case Warpid:
-    return W.Index;
+    return w.index;
   case LanemaskEq:
-    return Mask(1) << Lane;
+    return Mask(1) << lane;
   case LanemaskLt:
-    return lowBits(Lane);
+    return lowBits(lane);
   case LanemaskLe:
-    return lowBits(Lane + 1);
+    return lowBits(lane + 1);
   case LanemaskGt:
-    return ~lowBits(Lane + 1);
+    return ~lowBits(lane + 1);
   case LanemaskGe:
-    return ~lowBits(Lane);
+    return ~lowBits(lane);
   case DynamicSmemSize:
-    return Plan.SharedEnd - Plan.DynamicSharedStart;
+    return plan.sharedEnd - plan.dynamicSharedStart;
   case WarpSz:
     break;
   }
-  return WarpSize;
+  return warpSize;
 }
 
-void readSpecialRegister(unsigned Register, const Warp &W, Lanes &Into) {
-  if (dependsOnBlock(Register)) {
-    std::fill_n(Into.Word, WarpSize, read(Register, W, 0));
+void readSpecialRegister(unsigned number, const Warp &w, Lanes &into) {
+  if (dependsOnBlock(number)) {
+    std::fill_n(into.word, warpSize, read(number, w, 0));
     return;
   }
-  for (unsigned Lane = 0; Lane < WarpSize; ++Lane)
-    Into.Word[Lane] = read(Register, W, Lane);
+  for (unsigned lane = 0; lane < warpSize; ++lane)
+    into.word[lane] = read(number, w, lane);
 }
 
 } // namespace ncd::sim

@@ -11,10 +11,10 @@ namespace ncd::sim {
 struct Lanes;
 class Warp;
 
-std::optional<unsigned> findSpecialRegister(std::string_view Name);
+std::optional<unsigned> findSpecialRegister(std::string_view name);
 /// Whether the register differs between clusters.
-bool dependsOnBlock(unsigned Register);
-void readSpecialRegister(unsigned Register, const Warp &W, Lanes &Into);
+bool dependsOnBlock(unsigned number);
+void readSpecialRegister(unsigned number, const Warp &w, Lanes &into);
 
 } // namespace ncd::sim
 

@@ -12,166 +12,166 @@ namespace ncd::sim {
 //===----------------------------------------------------------------------===//
 
 void AsyncQueue::reset() {
-  Id = NoAgent;
-  Pending.clear();
-  Groups.clear();
-  if (std::exchange(Issued, 0))
-    Done = {};
+  id = noAgent;
+  pending.clear();
+  groups.clear();
+  if (std::exchange(issued, 0))
+    done = {};
 }
 
-Time AsyncQueue::issue(Mask Lanes, uint32_t PC) {
-  Pending.push_back({++Issued, Lanes, PC});
-  return Issued;
+Time AsyncQueue::issue(Mask lanes, uint32_t pc) {
+  pending.push_back({++issued, lanes, pc});
+  return issued;
 }
 
-void AsyncQueue::commit(Mask Lanes) { Groups.push_back({Issued, Lanes}); }
+void AsyncQueue::commit(Mask lanes) { groups.push_back({issued, lanes}); }
 
-void AsyncQueue::wait(Mask Lanes, unsigned Keep) {
-  for (unsigned Lane : SetBits(Lanes)) {
-    Mask Bit = Mask(1) << Lane;
-    unsigned Newer = 0;
-    for (auto Group = Groups.rbegin(); Group != Groups.rend(); ++Group) {
-      if (!(Group->Lanes & Bit) || Newer++ < Keep)
+void AsyncQueue::wait(Mask lanes, unsigned keep) {
+  for (unsigned lane : SetBits(lanes)) {
+    Mask bit = Mask(1) << lane;
+    unsigned newer = 0;
+    for (auto group = groups.rbegin(); group != groups.rend(); ++group) {
+      if (!(group->lanes & bit) || newer++ < keep)
         continue;
-      Done[Lane] = std::max(Done[Lane], Group->At);
-      Group->Lanes &= ~Bit;
+      done[lane] = std::max(done[lane], group->at);
+      group->lanes &= ~bit;
     }
   }
-  for (Entry &Copy : Pending)
-    for (unsigned Lane = 0; Lane < WarpSize; ++Lane)
-      Copy.Lanes &= ~(Mask(Copy.At <= Done[Lane]) << Lane);
-  auto IsOver = [](const Entry &E) { return !E.Lanes; };
-  std::erase_if(Groups, IsOver);
-  std::erase_if(Pending, IsOver);
+  for (Entry &copy : pending)
+    for (unsigned lane = 0; lane < warpSize; ++lane)
+      copy.lanes &= ~(Mask(copy.at <= done[lane]) << lane);
+  auto isOver = [](const Entry &e) { return !e.lanes; };
+  std::erase_if(groups, isOver);
+  std::erase_if(pending, isOver);
 }
 
 //===----------------------------------------------------------------------===//
 // State
 //===----------------------------------------------------------------------===//
 
-Warp::Warp(Cluster &Home, Block &Parent, unsigned Index, Agent Id)
-    : Home(Home), Parent(Parent), Code(Home.Plan.Code), Index(Index), Id(Id),
-      Registers(Code.NumSlots), Poisons(Code.NumSlots), Origins(Code.NumSlots),
-      Watches(Code.WatchedSlots), Local(size_t(Code.LocalBytes) * WarpSize),
-      LocalPoison(Local.size()), Current(Code.Code.data()) {
-  fillPresets(/*OnlyVarying=*/false);
+Warp::Warp(Cluster &home, Block &parent, unsigned index, Agent id)
+    : home(home), parent(parent), code(home.plan.code), index(index), id(id),
+      registers(code.numSlots), poisons(code.numSlots), origins(code.numSlots),
+      watches(code.watchedSlots), local(size_t(code.localBytes) * warpSize),
+      localPoison(local.size()), current(code.code.data()) {
+  fillPresets(/*onlyVarying=*/false);
 }
 
-void Warp::fillPresets(bool OnlyVarying) {
-  const LaunchPlan &Plan = Home.Plan;
-  for (const Value &V : Code.Presets) {
-    if (OnlyVarying &&
-        !(V.Is == Value::SpecialRegister && dependsOnBlock(V.Payload)))
+void Warp::fillPresets(bool onlyVarying) {
+  const LaunchPlan &plan = home.plan;
+  for (const Value &v : code.presets) {
+    if (onlyVarying &&
+        !(v.is == Value::SpecialRegister && dependsOnBlock(v.payload)))
       continue;
-    uint64_t Bits = V.Payload;
-    if (V.Is == Value::SharedAddress)
-      Bits = Parent.getAddress(SharedMemory::Start + V.Payload);
-    else if (V.Is == Value::DynamicAddress)
-      Bits = Parent.getAddress(Plan.DynamicSharedStart + V.Payload);
-    else if (V.Is == Value::GlobalAddress)
-      Bits = Plan.Variables[V.Payload];
-    if (V.Is == Value::SpecialRegister)
-      readSpecialRegister(V.Payload, *this, Registers[V.At]);
+    uint64_t bits = v.payload;
+    if (v.is == Value::SharedAddress)
+      bits = parent.getAddress(SharedMemory::start + v.payload);
+    else if (v.is == Value::DynamicAddress)
+      bits = parent.getAddress(plan.dynamicSharedStart + v.payload);
+    else if (v.is == Value::GlobalAddress)
+      bits = plan.variables[v.payload];
+    if (v.is == Value::SpecialRegister)
+      readSpecialRegister(v.payload, *this, registers[v.at]);
     else
-      std::fill_n(Registers[V.At].Word, WarpSize, uint32_t(Bits));
-    if (V.Bits == 64)
-      std::fill_n(Registers[V.At + 1].Word, WarpSize, uint32_t(Bits >> 32));
+      std::fill_n(registers[v.at].word, warpSize, uint32_t(bits));
+    if (v.bits == 64)
+      std::fill_n(registers[v.at + 1].word, warpSize, uint32_t(bits >> 32));
   }
 }
 
 void Warp::reset() {
-  Live = lowBits(
-      std::min<uint64_t>(WarpSize, Home.Plan.Block.count() - Index * WarpSize));
-  Status = State::Ready;
-  Running = {0, Live};
-  Paths.clear();
-  TimedOut = false;
+  live = lowBits(
+      std::min<uint64_t>(warpSize, home.plan.block.count() - index * warpSize));
+  status = State::Ready;
+  running = {0, live};
+  paths.clear();
+  timedOut = false;
 
-  std::fill_n(Poisons.begin(), Code.LastingSlots,
-              Poison{{AllLanes, AllLanes, AllLanes, AllLanes}});
-  std::fill_n(Origins.begin(), Code.LastingSlots, NeverSet);
-  std::fill(Watches.begin(), Watches.end(), RegisterWatch());
-  std::fill(LocalPoison.begin(), LocalPoison.end(), 1);
-  fillPresets(/*OnlyVarying=*/true);
-  WgmmaFences = 0;
-  MaxRegisters = Home.Plan.RegistersAtLaunch;
+  std::fill_n(poisons.begin(), code.lastingSlots,
+              Poison{{allLanes, allLanes, allLanes, allLanes}});
+  std::fill_n(origins.begin(), code.lastingSlots, neverSet);
+  std::fill(watches.begin(), watches.end(), RegisterWatch());
+  std::fill(localPoison.begin(), localPoison.end(), 1);
+  fillPresets(/*onlyVarying=*/true);
+  wgmmaFences = 0;
+  maxRegisters = home.plan.registersAtLaunch;
 
-  Seen.clear();
-  Released.clear();
-  Now = 1;
-  Unsynchronized = 0;
-  Copies.reset();
-  Stores.reset();
-  Initializer = NoAgent;
-  ClusterArrivals = ClusterWaits = 0;
+  seen.clear();
+  released.clear();
+  now = 1;
+  unsynchronized = 0;
+  copies.reset();
+  stores.reset();
+  initializer = noAgent;
+  clusterArrivals = clusterWaits = 0;
 }
 
-Dim3 Warp::getThread(unsigned Lane) const {
-  return delinearize(Index * WarpSize + Lane, Home.Plan.Block);
+Dim3 Warp::getThread(unsigned lane) const {
+  return delinearize(index * warpSize + lane, home.plan.block);
 }
 
-void Warp::fail(FaultKind Kind, const std::string &Cause, unsigned Lane) const {
-  if (Lane >= WarpSize)
-    Lane = Running.Active ? firstLane(Running.Active) : 0;
-  FaultSite Site = Code.getSite(getPC());
-  Site.Block = Parent.Index;
-  Site.Thread = getThread(Lane);
-  throw Fault(Kind, Cause, Site);
+void Warp::fail(FaultKind kind, const std::string &cause, unsigned lane) const {
+  if (lane >= warpSize)
+    lane = running.active ? firstLane(running.active) : 0;
+  FaultSite site = code.getSite(getPC());
+  site.block = parent.index;
+  site.thread = getThread(lane);
+  throw Fault(kind, cause, site);
 }
 
-void Warp::failOnPoison(Slot S, Mask Bad, const char *What) const {
-  std::string From = Origins[S] == NeverSet
+void Warp::failOnPoison(Slot s, Mask bad, const char *what) const {
+  std::string from = origins[s] == neverSet
                          ? "a register that was never written"
-                         : "what " + Code.describe(Origins[S]) + " read";
-  fail(FaultKind::Uninitialized, concat(What, " depends on ", From),
-       firstLane(Bad));
+                         : "what " + code.describe(origins[s]) + " read";
+  fail(FaultKind::Uninitialized, concat(what, " depends on ", from),
+       firstLane(bad));
 }
 
-void Warp::release(Mask Active, Clock &Into) {
-  Into.join(Seen);
-  if (Stores.Id != NoAgent)
-    Into.seeFenced(Stores.Id, Stores.getDone());
+void Warp::release(Mask active, Clock &into) {
+  into.join(seen);
+  if (stores.id != noAgent)
+    into.seeFenced(stores.id, stores.getDone());
   // These lanes cannot vouch for what the others have done since they last met.
-  if (Unsynchronized & Live & ~Active)
+  if (unsynchronized & live & ~active)
     return;
-  Into.see(Id, Now++);
-  if (Copies.Id != NoAgent)
-    Into.see(Copies.Id, Copies.getDone());
-  if (&Into == &Seen)
-    Unsynchronized = 0;
+  into.see(id, now++);
+  if (copies.id != noAgent)
+    into.see(copies.id, copies.getDone());
+  if (&into == &seen)
+    unsynchronized = 0;
 }
 
 //===----------------------------------------------------------------------===//
 // Divergence
 //===----------------------------------------------------------------------===//
 
-void Warp::suspend(Path::Wait Waits) {
-  if (!Running.Active)
+void Warp::suspend(Path::Wait waits) {
+  if (!running.active)
     return;
-  for (Path &Other : Paths) {
-    if (Other.PC == Running.PC) {
-      Other = {Running.PC, Other.Active | std::exchange(Running.Active, 0)};
+  for (Path &other : paths) {
+    if (other.pc == running.pc) {
+      other = {running.pc, other.active | std::exchange(running.active, 0)};
       return;
     }
   }
-  Paths.push_back({Running.PC, std::exchange(Running.Active, 0), Waits});
+  paths.push_back({running.pc, std::exchange(running.active, 0), waits});
 }
 
 void Warp::choosePath() {
-  auto Best = std::min_element(
-      Paths.begin(), Paths.end(), [&](const Path &A, const Path &B) {
-        return std::pair(A.Waits != Path::No, Code.Code[A.PC].Rank) <
-               std::pair(B.Waits != Path::No, Code.Code[B.PC].Rank);
+  auto best = std::min_element(
+      paths.begin(), paths.end(), [&](const Path &a, const Path &b) {
+        return std::pair(a.waits != Path::No, code.code[a.pc].rank) <
+               std::pair(b.waits != Path::No, code.code[b.pc].rank);
       });
-  if (Best->Waits == Path::No) {
-    Running = *Best;
-    Paths.erase(Best);
+  if (best->waits == Path::No) {
+    running = *best;
+    paths.erase(best);
     return;
   }
-  for (const Path &Stuck : Paths) {
-    if (Stuck.Waits == Path::ForPhase) {
-      Current = &Code.Code[Stuck.PC];
-      Status = State::AwaitingPhase;
+  for (const Path &stuck : paths) {
+    if (stuck.waits == Path::ForPhase) {
+      current = &code.code[stuck.pc];
+      status = State::AwaitingPhase;
       return;
     }
   }
@@ -179,80 +179,80 @@ void Warp::choosePath() {
 }
 
 void Warp::failToConverge() {
-  Running = Paths[0];
-  Current = &Code.Code[Running.PC];
+  running = paths[0];
+  current = &code.code[running.pc];
   fail(FaultKind::Divergence,
        concat("the warp's threads must meet here, but thread ",
-              getThread(firstLane(Paths.back().Active)), " waits at ",
-              Code.describe(Paths.back().PC)));
+              getThread(firstLane(paths.back().active)), " waits at ",
+              code.describe(paths.back().pc)));
 }
 
 void Warp::wake() {
-  for (Path &Other : Paths)
-    Other.Waits = Path::No;
-  if (Status != State::AwaitingPhase)
+  for (Path &other : paths)
+    other.waits = Path::No;
+  if (status != State::AwaitingPhase)
     return;
-  Status = State::Ready;
+  status = State::Ready;
   choosePath();
 }
 
 void Warp::awaitPhase() {
-  Running.PC = getPC();
+  running.pc = getPC();
   suspend(Path::ForPhase);
   choosePath();
 }
 
-void Warp::branch(Mask Taken, uint32_t Target) {
-  if (Taken == Running.Active) {
-    Running.PC = Target;
+void Warp::branch(Mask taken, uint32_t target) {
+  if (taken == running.active) {
+    running.pc = target;
     return;
   }
-  Path Rest{Running.PC, Running.Active & ~Taken};
-  Running = {Target, Taken};
+  Path rest{running.pc, running.active & ~taken};
+  running = {target, taken};
   suspend(Path::No);
-  Running = Rest;
+  running = rest;
 }
 
-void Warp::exit(Mask Leaving) {
-  Live &= ~Leaving;
-  if (!Live) {
-    Status = State::Exited;
-    return Home.retire(*this);
+void Warp::exit(Mask leaving) {
+  live &= ~leaving;
+  if (!live) {
+    status = State::Exited;
+    return home.retire(*this);
   }
-  Running.Active &= ~Leaving;
+  running.active &= ~leaving;
   wake();
-  if (!Running.Active)
+  if (!running.active)
     choosePath();
 }
 
-/// Whether all the lanes that must meet at `I` are there. If not, these wait.
-bool Warp::converge(const Instruction &I, Mask Lanes) {
-  Mask Needed = Live;
-  if (I.Flags & Instruction::Members) {
-    Slot Members = I.use(I.NumUses - 1);
-    requireClean<Mask>(Members, Lanes, "the member mask");
-    Mask Absent = 0;
-    Needed = 0;
-    for (unsigned L = 0; L < WarpSize; ++L) {
-      Needed |= hasLane(Lanes, L) ? get<Mask>(Members, L) : 0;
-      Absent |= ~get<Mask>(Members, L) & Mask(1) << L;
+/// Whether all the lanes that must meet at `i` are there. If not, these wait.
+bool Warp::converge(const Instruction &i, Mask lanes) {
+  Mask needed = live;
+  if (i.flags & Instruction::Members) {
+    Slot members = i.use(i.numUses - 1);
+    requireClean<Mask>(members, lanes, "the member mask");
+    Mask absent = 0;
+    needed = 0;
+    for (unsigned l = 0; l < warpSize; ++l) {
+      needed |= hasLane(lanes, l) ? get<Mask>(members, l) : 0;
+      absent |= ~get<Mask>(members, l) & Mask(1) << l;
     }
-    if (Absent & Lanes)
+    if (absent & lanes)
       fail(FaultKind::Divergence, "the thread is not in its own member mask",
-           firstLane(Absent & Lanes));
-    Needed &= Live;
+           firstLane(absent & lanes));
+    needed &= live;
   }
-  if ((I.Flags & Instruction::WholeWarp) && Live != AllLanes)
+  if ((i.flags & Instruction::WholeWarp) && live != allLanes)
     fail(FaultKind::Divergence,
          concat("the instruction needs all 32 threads, but lane ",
-                firstLane(~Live), " has exited or does not exist"));
-  if (Mask Skipping = Needed & Running.Active & ~Lanes)
+                firstLane(~live), " has exited or does not exist"));
+  if (Mask skipping = needed & running.active & ~lanes)
     fail(FaultKind::Divergence,
          "the warp's threads must meet here, but this one's guard is false",
-         firstLane(Skipping));
-  if (!(Needed & ~Lanes))
+         firstLane(skipping));
+  if (!(needed & ~lanes))
     return true;
-  Running.PC = getPC();
+  running.pc = getPC();
   suspend(Path::ForLanes);
   choosePath();
   return false;
@@ -262,46 +262,46 @@ bool Warp::converge(const Instruction &I, Mask Lanes) {
 // Execution
 //===----------------------------------------------------------------------===//
 
-void Warp::runCarefully(const Instruction &I) {
-  Mask Lanes = Running.Active;
-  if (I.Flags & Instruction::Guarded) {
-    requireClean<bool>(I.Guard, Lanes, "the guard");
-    Mask Holds = Registers[I.Guard].Word[0];
-    Lanes &= I.Flags & Instruction::GuardNegated ? ~Holds : Holds;
-    if (!Lanes)
+void Warp::runCarefully(const Instruction &i) {
+  Mask lanes = running.active;
+  if (i.flags & Instruction::Guarded) {
+    requireClean<bool>(i.guard, lanes, "the guard");
+    Mask holds = registers[i.guard].word[0];
+    lanes &= i.flags & Instruction::GuardNegated ? ~holds : holds;
+    if (!lanes)
       return;
   }
-  if ((I.Flags & (Instruction::Aligned | Instruction::Members)) &&
-      !converge(I, Lanes))
+  if ((i.flags & (Instruction::Aligned | Instruction::Members)) &&
+      !converge(i, lanes))
     return;
-  if (I.Flags & Instruction::Watched)
-    watchRegisters(*this, I);
-  if (I.Flags & Instruction::Special)
-    Home.Counted.SpecialFunctionOps += std::popcount(Lanes);
-  if (!(I.Flags & Instruction::Rounded))
-    return I.Run(*this, I, Lanes);
-  constexpr int Modes[] = {FE_TONEAREST, FE_TOWARDZERO, FE_DOWNWARD, FE_UPWARD};
-  std::fesetround(Modes[int(I.Is.Round)]);
-  I.Run(*this, I, Lanes);
+  if (i.flags & Instruction::Watched)
+    watchRegisters(*this, i);
+  if (i.flags & Instruction::Special)
+    home.counted.specialFunctionOps += std::popcount(lanes);
+  if (!(i.flags & Instruction::Rounded))
+    return i.run(*this, i, lanes);
+  constexpr int modes[] = {FE_TONEAREST, FE_TOWARDZERO, FE_DOWNWARD, FE_UPWARD};
+  std::fesetround(modes[int(i.is.round)]);
+  i.run(*this, i, lanes);
   std::fesetround(FE_TONEAREST);
 }
 
-unsigned Warp::run(unsigned Budget) {
-  const Instruction *Start = Code.Code.data();
-  unsigned Count = 0;
-  for (; Count < Budget && Status == State::Ready; ++Count) {
-    if (!Paths.empty() && (Start[Running.PC].Flags & Instruction::Leader)) {
+unsigned Warp::run(unsigned budget) {
+  const Instruction *start = code.code.data();
+  unsigned count = 0;
+  for (; count < budget && status == State::Ready; ++count) {
+    if (!paths.empty() && (start[running.pc].flags & Instruction::Leader)) {
       suspend(Path::No);
       choosePath();
     }
-    const Instruction &I = Start[Running.PC++];
-    Current = &I;
-    if (I.Flags & Instruction::NeedsCare)
-      runCarefully(I);
+    const Instruction &i = start[running.pc++];
+    current = &i;
+    if (i.flags & Instruction::NeedsCare)
+      runCarefully(i);
     else
-      I.Run(*this, I, Running.Active);
+      i.run(*this, i, running.active);
   }
-  return Count;
+  return count;
 }
 
 } // namespace ncd::sim

@@ -13,14 +13,14 @@ class Cluster;
 
 /// A slot of the register file. A predicate is a mask in the first word.
 struct alignas(64) Lanes {
-  uint32_t Word[WarpSize];
+  uint32_t word[warpSize];
 };
 
 /// For each byte of a slot, the lanes in which it is uninitialised.
 struct alignas(16) Poison {
-  Mask Byte[4];
+  Mask byte[4];
 
-  Mask any() const { return Byte[0] | Byte[1] | Byte[2] | Byte[3]; }
+  Mask any() const { return byte[0] | byte[1] | byte[2] | byte[3]; }
 };
 
 /// A warp's cp.async copies or bulk stores, in the groups that each thread has
@@ -28,43 +28,43 @@ struct alignas(16) Poison {
 class AsyncQueue {
 public:
   void reset();
-  Time issue(Mask Lanes, uint32_t PC);
-  void commit(Mask Lanes);
-  /// Completes all but the `Keep` newest groups of each lane.
-  void wait(Mask Lanes, unsigned Keep);
+  Time issue(Mask lanes, uint32_t pc);
+  void commit(Mask lanes);
+  /// Completes all but the `keep` newest groups of each lane.
+  void wait(Mask lanes, unsigned keep);
 
-  bool isDone(Agent By, Time At, unsigned Lane) const {
-    return By == Id && At <= Done[Lane];
+  bool isDone(Agent by, Time at, unsigned lane) const {
+    return by == id && at <= done[lane];
   }
-  Time getIssued() const { return Issued; }
+  Time getIssued() const { return issued; }
   /// The time up to which all lanes have waited.
-  Time getDone() const { return Pending.empty() ? Issued : Pending[0].At - 1; }
+  Time getDone() const { return pending.empty() ? issued : pending[0].at - 1; }
 
   struct Entry {
-    Time At;
-    Mask Lanes;
-    uint32_t PC;
+    Time at;
+    Mask lanes;
+    uint32_t pc;
   };
-  Agent Id = NoAgent;
-  std::vector<Entry> Pending;
+  Agent id = noAgent;
+  std::vector<Entry> pending;
 
 private:
-  std::vector<Entry> Groups;
-  Time Issued = 0;
-  std::array<Time, WarpSize> Done{};
+  std::vector<Entry> groups;
+  Time issued = 0;
+  std::array<Time, warpSize> done{};
 };
 
 /// What a register has to do with wgmma.
 struct RegisterWatch {
   /// The last wgmma that writes the value, and that reads it as A.
-  Time Product = 0, Factor = 0;
+  Time product = 0, factor = 0;
   /// How many wgmma.fence had passed at the last ordinary write and read.
-  uint32_t WrittenAfter = 0, ReadAfter = 0;
-  uint32_t WgmmaPC = 0, AccessPC = 0;
+  uint32_t writtenAfter = 0, readAfter = 0;
+  uint32_t wgmmaPc = 0, accessPc = 0;
   /// And at the last wgmma.
-  uint32_t HeldAfter = 0;
+  uint32_t heldAfter = 0;
   /// The wgmma names this very register, not one that was moved to it.
-  bool Held = false;
+  bool held = false;
 };
 
 class Warp {
@@ -79,121 +79,121 @@ public:
     Exited,
   };
 
-  Warp(Cluster &Home, Block &Parent, unsigned Index, Agent Id);
-  /// Returns to the kernel's start, for the block that `Parent` now is.
+  Warp(Cluster &home, Block &parent, unsigned index, Agent id);
+  /// Returns to the kernel's start, for the block that `parent` now is.
   void reset();
-  /// Executes until the warp blocks or `Budget` instructions have run.
-  unsigned run(unsigned Budget);
+  /// Executes until the warp blocks or `budget` instructions have run.
+  unsigned run(unsigned budget);
 
-  uint32_t getPC() const { return Current - Code.Code.data(); }
-  const Instruction &getCurrent() const { return *Current; }
+  uint32_t getPC() const { return current - code.code.data(); }
+  const Instruction &getCurrent() const { return *current; }
   /// The lanes at the current instruction, before its guard.
-  Mask getActive() const { return Running.Active; }
-  Dim3 getThread(unsigned Lane) const;
-  /// Blames the current instruction in `Lane`, or else in the first active one.
-  [[noreturn]] void fail(FaultKind Kind, const std::string &Cause,
-                         unsigned Lane = Collective) const;
+  Mask getActive() const { return running.active; }
+  Dim3 getThread(unsigned lane) const;
+  /// Blames the current instruction in `lane`, or else in the first active one.
+  [[noreturn]] void fail(FaultKind kind, const std::string &cause,
+                         unsigned lane = collective) const;
 
   //===--------------------------------------------------------------------===//
   // Registers
   //===--------------------------------------------------------------------===//
 
   template <typename T>
-  T get(Slot S, unsigned Lane) const {
-    const uint32_t &Word = Registers[S].Word[Lane];
+  T get(Slot s, unsigned lane) const {
+    const uint32_t &word = registers[s].word[lane];
     if constexpr (std::is_same_v<T, bool>)
-      return hasLane(Registers[S].Word[0], Lane);
+      return hasLane(registers[s].word[0], lane);
     else if constexpr (sizeof(T) == 8)
-      return std::bit_cast<T>(Word | uint64_t(Registers[S + 1].Word[Lane])
+      return std::bit_cast<T>(word | uint64_t(registers[s + 1].word[lane])
                                          << 32);
     else if constexpr (sizeof(T) == 4)
-      return std::bit_cast<T>(Word);
+      return std::bit_cast<T>(word);
     else
-      return T(Word);
+      return T(word);
   }
 
   /// Writes the active lanes, and leaves their poison as it is.
   template <typename T>
-  void put(Slot S, const T *Values, Mask Active) {
+  void put(Slot s, const T *values, Mask active) {
     if constexpr (std::is_same_v<T, bool>) {
-      Mask Bits = 0;
-      for (unsigned L = 0; L < WarpSize; ++L)
-        Bits |= Mask(Values[L]) << L;
-      putPredicate(S, Bits, Active);
+      Mask bits = 0;
+      for (unsigned l = 0; l < warpSize; ++l)
+        bits |= Mask(values[l]) << l;
+      putPredicate(s, bits, active);
     } else if constexpr (sizeof(T) == 8) {
-      blend(S, Active,
-            [=](unsigned L) { return std::bit_cast<uint64_t>(Values[L]); });
-      blend(S + 1, Active, [=](unsigned L) {
-        return std::bit_cast<uint64_t>(Values[L]) >> 32;
+      blend(s, active,
+            [=](unsigned l) { return std::bit_cast<uint64_t>(values[l]); });
+      blend(s + 1, active, [=](unsigned l) {
+        return std::bit_cast<uint64_t>(values[l]) >> 32;
       });
     } else if constexpr (sizeof(T) == 4) {
-      blend(S, Active,
-            [=](unsigned L) { return std::bit_cast<uint32_t>(Values[L]); });
+      blend(s, active,
+            [=](unsigned l) { return std::bit_cast<uint32_t>(values[l]); });
     } else {
-      blend(S, Active, [=](unsigned L) { return Values[L]; });
+      blend(s, active, [=](unsigned l) { return values[l]; });
     }
   }
 
-  void putPredicate(Slot S, Mask Bits, Mask Active) {
-    Mask &Old = Registers[S].Word[0];
-    Old = (Old & ~Active) | (Bits & Active);
+  void putPredicate(Slot s, Mask bits, Mask active) {
+    Mask &old = registers[s].word[0];
+    old = (old & ~active) | (bits & active);
   }
 
-  /// The lanes in which some byte of a `T` at `S` is uninitialised.
+  /// The lanes in which some byte of a `T` at `s` is uninitialised.
   template <typename T>
-  Mask getPoison(Slot S) const {
-    const Poison &P = Poisons[S];
+  Mask getPoison(Slot s) const {
+    const Poison &p = poisons[s];
     if constexpr (sizeof(T) == 8)
-      return P.any() | Poisons[S + 1].any();
+      return p.any() | poisons[s + 1].any();
     else if constexpr (sizeof(T) == 4)
-      return P.any();
+      return p.any();
     else
-      return P.Byte[0] | P.Byte[sizeof(T) - 1];
+      return p.byte[0] | p.byte[sizeof(T) - 1];
   }
 
-  /// Makes the active lanes of `S` wholly clean or, if in `Bad`, wholly poison.
-  void setPoison(Slot S, Mask Active, Mask Bad = 0) {
-    for (Mask &Byte : Poisons[S].Byte)
-      Byte = (Byte & ~Active) | (Bad & Active);
+  /// Makes the active lanes of `s` wholly clean or, if in `bad`, wholly poison.
+  void setPoison(Slot s, Mask active, Mask bad = 0) {
+    for (Mask &byte : poisons[s].byte)
+      byte = (byte & ~active) | (bad & active);
   }
 
-  /// Faults if a value that steers execution, `What`, is uninitialised.
+  /// Faults if a value that steers execution, `what`, is uninitialised.
   template <typename T>
-  void requireClean(Slot S, Mask Active, const char *What) const {
-    if (Mask Bad = getPoison<T>(S) & Active) [[unlikely]]
-      failOnPoison(S + (sizeof(T) == 8 && !(Poisons[S].any() & Bad)), Bad,
-                   What);
+  void requireClean(Slot s, Mask active, const char *what) const {
+    if (Mask bad = getPoison<T>(s) & active) [[unlikely]]
+      failOnPoison(s + (sizeof(T) == 8 && !(poisons[s].any() & bad)), bad,
+                   what);
   }
   template <typename T>
-  T getClean(Slot S, unsigned Lane, const char *What) const {
-    requireClean<T>(S, Mask(1) << Lane, What);
-    return get<T>(S, Lane);
+  T getClean(Slot s, unsigned lane, const char *what) const {
+    requireClean<T>(s, Mask(1) << lane, what);
+    return get<T>(s, lane);
   }
   /// A clean value that must be the same in all active lanes.
   template <typename T>
-  T getUniform(Slot S, Mask Active, const char *What) const {
-    requireClean<T>(S, Active, What);
-    T First = get<T>(S, firstLane(Active));
-    Mask Differ = 0;
-    for (unsigned L = 0; L < WarpSize; ++L)
-      Differ |= Mask(get<T>(S, L) != First) << L;
-    if (Differ & Active)
+  T getUniform(Slot s, Mask active, const char *what) const {
+    requireClean<T>(s, active, what);
+    T first = get<T>(s, firstLane(active));
+    Mask differ = 0;
+    for (unsigned l = 0; l < warpSize; ++l)
+      differ |= Mask(get<T>(s, l) != first) << l;
+    if (differ & active)
       fail(FaultKind::Divergence,
-           concat(What, " differs between the threads of a warp"),
-           firstLane(Differ & Active));
-    return First;
+           concat(what, " differs between the threads of a warp"),
+           firstLane(differ & active));
+    return first;
   }
-  [[noreturn]] void failOnPoison(Slot S, Mask Bad, const char *What) const;
+  [[noreturn]] void failOnPoison(Slot s, Mask bad, const char *what) const;
 
   /// The origin of a register that nothing has written.
-  static constexpr uint32_t NeverSet = ~uint32_t(0);
+  static constexpr uint32_t neverSet = ~uint32_t(0);
 
   //===--------------------------------------------------------------------===//
   // Control
   //===--------------------------------------------------------------------===//
 
-  void branch(Mask Taken, uint32_t Target);
-  void exit(Mask Leaving);
+  void branch(Mask taken, uint32_t target);
+  void exit(Mask leaving);
   /// Repeats the current instruction once an mbarrier has changed phase.
   void awaitPhase();
   /// Lets every path try again.
@@ -204,91 +204,91 @@ public:
   //===--------------------------------------------------------------------===//
 
   /// An ordinary access, now.
-  Access getAccess() { return {*this, Seen, Id, Now}; }
-  /// One to shared memory by the `Active` lanes, each for itself.
-  Access beginAccess(Mask Active) {
-    Unsynchronized |= Active;
+  Access getAccess() { return {*this, seen, id, now}; }
+  /// One to shared memory by the `active` lanes, each for itself.
+  Access beginAccess(Mask active) {
+    unsynchronized |= active;
     return getAccess();
   }
-  /// Adds to `Into` all that precedes a release by the `Active` lanes.
-  void release(Mask Active, Clock &Into);
+  /// Adds to `into` all that precedes a release by the `active` lanes.
+  void release(Mask active, Clock &into);
 
-  Cluster &Home;
-  Block &Parent;
-  const Kernel &Code;
+  Cluster &home;
+  Block &parent;
+  const Kernel &code;
   /// Within the block.
-  const unsigned Index;
-  const Agent Id;
+  const unsigned index;
+  const Agent id;
 
-  State Status = State::Ready;
+  State status = State::Ready;
   /// The lanes that have not exited.
-  Mask Live = 0;
+  Mask live = 0;
   /// The next wait on an mbarrier gives up instead of blocking.
-  bool TimedOut = false;
+  bool timedOut = false;
   /// The barrier or mbarrier that the warp waits for.
-  uint32_t Awaited = 0;
+  uint32_t awaited = 0;
 
-  std::vector<Lanes> Registers;
-  std::vector<Poison> Poisons;
+  std::vector<Lanes> registers;
+  std::vector<Poison> poisons;
   /// For messages: the load from which a slot's poison came.
-  std::vector<uint32_t> Origins;
-  std::vector<RegisterWatch> Watches;
-  uint32_t WgmmaFences = 0;
-  unsigned MaxRegisters = 0;
+  std::vector<uint32_t> origins;
+  std::vector<RegisterWatch> watches;
+  uint32_t wgmmaFences = 0;
+  unsigned maxRegisters = 0;
   /// Each lane's local memory in turn, and which of it is uninitialised.
-  std::vector<uint8_t> Local, LocalPoison;
+  std::vector<uint8_t> local, localPoison;
 
   /// What all lanes are ordered after. Lanes are ordered after each other only
-  /// by a barrier, so this lags `Now` even for the warp's own accesses.
-  Clock Seen;
+  /// by a barrier, so this lags `now` even for the warp's own accesses.
+  Clock seen;
   /// What the last fence released, for a relaxed arrival to pass on.
-  Clock Released;
-  Time Now = 1;
+  Clock released;
+  Time now = 1;
   /// The lanes with accesses that the others are not ordered after.
-  Mask Unsynchronized = 0;
-  AsyncQueue Copies, Stores;
+  Mask unsynchronized = 0;
+  AsyncQueue copies, stores;
   /// The timeline of mbarrier.init, which has a fence of its own.
-  Agent Initializer = NoAgent;
+  Agent initializer = noAgent;
   /// Cluster barriers that the warp has arrived at, and has waited for.
-  uint32_t ClusterArrivals = 0, ClusterWaits = 0;
+  uint32_t clusterArrivals = 0, clusterWaits = 0;
 
 private:
   /// Lanes that are at the same instruction.
   struct Path {
     enum Wait : uint8_t { No, ForLanes, ForPhase };
-    uint32_t PC;
-    Mask Active;
-    Wait Waits = No;
+    uint32_t pc;
+    Mask active;
+    Wait waits = No;
   };
 
   template <typename Fn>
-  void blend(Slot S, Mask Active, Fn Value) {
-    uint32_t *__restrict To = Registers[S].Word;
-    if (Active == AllLanes) [[likely]] {
-      for (unsigned L = 0; L < WarpSize; ++L)
-        To[L] = uint32_t(Value(L));
+  void blend(Slot s, Mask active, Fn value) {
+    uint32_t *__restrict to = registers[s].word;
+    if (active == allLanes) [[likely]] {
+      for (unsigned l = 0; l < warpSize; ++l)
+        to[l] = uint32_t(value(l));
       return;
     }
 #pragma GCC unroll 1
-    for (unsigned L : SetBits(Active))
-      To[L] = uint32_t(Value(L));
+    for (unsigned l : SetBits(active))
+      to[l] = uint32_t(value(l));
   }
 
-  void fillPresets(bool OnlyVarying);
-  void runCarefully(const Instruction &I);
-  bool converge(const Instruction &I, Mask Lanes);
-  void suspend(Path::Wait Waits);
+  void fillPresets(bool onlyVarying);
+  void runCarefully(const Instruction &i);
+  bool converge(const Instruction &i, Mask lanes);
+  void suspend(Path::Wait waits);
   void choosePath();
   [[noreturn]] void failToConverge();
 
-  const Instruction *Current;
-  Path Running{};
+  const Instruction *current;
+  Path running{};
   /// The other paths of a diverged warp.
-  std::vector<Path> Paths;
+  std::vector<Path> paths;
 };
 
 /// Applies wgmma's rules to an ordinary instruction's registers.
-void watchRegisters(Warp &W, const Instruction &I);
+void watchRegisters(Warp &w, const Instruction &i);
 
 } // namespace ncd::sim
 

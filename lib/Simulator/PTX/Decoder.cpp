@@ -8,35 +8,35 @@
 
 namespace ncd::sim {
 
-Decoder::Decoder(KernelBuilder &Builder, const Operation &Op)
-    : Builder(Builder), Op(Op) {
-  std::string_view Rest = Op.Opcode;
-  Mnemonic = Rest.substr(0, Rest.find('.'));
-  for (Rest.remove_prefix(Mnemonic.size()); !Rest.empty();
-       Rest.remove_prefix(Qualifiers.back().size() + 1))
-    Qualifiers.push_back(Rest.substr(1, Rest.find('.', 1) - 1));
+Decoder::Decoder(KernelBuilder &builder, const Operation &op)
+    : builder(builder), op(op) {
+  std::string_view rest = op.opcode;
+  mnemonic = rest.substr(0, rest.find('.'));
+  for (rest.remove_prefix(mnemonic.size()); !rest.empty();
+       rest.remove_prefix(qualifiers.back().size() + 1))
+    qualifiers.push_back(rest.substr(1, rest.find('.', 1) - 1));
 }
 
-void Decoder::unknown(const std::string &Why) const {
-  Builder.fail(FaultKind::UnknownInstruction,
-               concat("the simulator does not model ", Op.Opcode.substr(0, 160),
-                      Why.empty() ? "" : ": ", Why));
+void Decoder::unknown(const std::string &why) const {
+  builder.fail(FaultKind::UnknownInstruction,
+               concat("the simulator does not model ", op.opcode.substr(0, 160),
+                      why.empty() ? "" : ": ", why));
 }
 
 void Decoder::decode() {
-  DecodeFn Decode = findDecoder(Mnemonic);
-  if (!Decode)
+  DecodeFn decode = findDecoder(mnemonic);
+  if (!decode)
     unknown();
-  Decode(*this);
-  if (!Qualifiers.empty())
-    unknown(concat("what is .", Qualifiers.front().substr(0, 40), " here?"));
+  decode(*this);
+  if (!qualifiers.empty())
+    unknown(concat("what is .", qualifiers.front().substr(0, 40), " here?"));
   if (hasNext())
     invalid("the instruction has too many operands");
 }
 
-void Decoder::skipUnlessGuard(unsigned Target) {
-  Is.Imm = Target;
-  Inst.Flags = Instruction::Branch | Instruction::GuardNegated;
+void Decoder::skipUnlessGuard(unsigned target) {
+  is.imm = target;
+  inst.flags = Instruction::Branch | Instruction::GuardNegated;
   emit(runBranch);
 }
 
@@ -44,56 +44,56 @@ void Decoder::skipUnlessGuard(unsigned Target) {
 // Qualifiers
 //===----------------------------------------------------------------------===//
 
-bool Decoder::has(std::string_view Qualifier) const {
-  return std::count(Qualifiers.begin(), Qualifiers.end(), Qualifier);
+bool Decoder::has(std::string_view qualifier) const {
+  return std::count(qualifiers.begin(), qualifiers.end(), qualifier);
 }
 
-bool Decoder::take(std::string_view Qualifier) {
-  auto Found = std::find(Qualifiers.begin(), Qualifiers.end(), Qualifier);
-  if (Found == Qualifiers.end())
+bool Decoder::take(std::string_view qualifier) {
+  auto found = std::find(qualifiers.begin(), qualifiers.end(), qualifier);
+  if (found == qualifiers.end())
     return false;
-  Qualifiers.erase(Found);
+  qualifiers.erase(found);
   return true;
 }
 
-void Decoder::require(std::string_view Qualifier) { requireOneOf({Qualifier}); }
+void Decoder::require(std::string_view qualifier) { requireOneOf({qualifier}); }
 
 std::optional<unsigned>
-Decoder::takeOneOf(std::initializer_list<std::string_view> Choices) {
-  for (const std::string_view &Choice : Choices)
-    if (take(Choice))
-      return &Choice - Choices.begin();
+Decoder::takeOneOf(std::initializer_list<std::string_view> choices) {
+  for (const std::string_view &choice : choices)
+    if (take(choice))
+      return &choice - choices.begin();
   return std::nullopt;
 }
 
 unsigned
-Decoder::requireOneOf(std::initializer_list<std::string_view> Choices) {
-  if (std::optional<unsigned> Index = takeOneOf(Choices))
-    return *Index;
-  std::string Wanted;
-  for (std::string_view Choice : Choices)
-    Wanted += concat(Wanted.empty() ? "." : " or .", Choice);
-  unknown("expected " + Wanted);
+Decoder::requireOneOf(std::initializer_list<std::string_view> choices) {
+  if (std::optional<unsigned> index = takeOneOf(choices))
+    return *index;
+  std::string wanted;
+  for (std::string_view choice : choices)
+    wanted += concat(wanted.empty() ? "." : " or .", choice);
+  unknown("expected " + wanted);
 }
 
-std::optional<std::string_view> Decoder::takePrefixed(std::string_view Prefix) {
-  for (std::string_view Qualifier : Qualifiers)
-    if (Qualifier.starts_with(Prefix) && take(Qualifier))
-      return Qualifier.substr(Prefix.size());
+std::optional<std::string_view> Decoder::takePrefixed(std::string_view prefix) {
+  for (std::string_view qualifier : qualifiers)
+    if (qualifier.starts_with(prefix) && take(qualifier))
+      return qualifier.substr(prefix.size());
   return std::nullopt;
 }
 
 Type Decoder::peekType() const {
-  for (std::string_view Qualifier : Qualifiers)
-    if (std::optional<Type> Found = findType(Qualifier))
-      return *Found;
+  for (std::string_view qualifier : qualifiers)
+    if (std::optional<Type> found = findType(qualifier))
+      return *found;
   unknown("expected a type that it knows");
 }
 
 Type Decoder::takeType() {
-  Type Found = peekType();
-  take(getName(Found));
-  return Found;
+  Type found = peekType();
+  take(getName(found));
+  return found;
 }
 
 Space Decoder::takeSpace() {
@@ -110,11 +110,11 @@ Space Decoder::takeSpace() {
   return Space::Generic;
 }
 
-void Decoder::requireCapability(unsigned Capability, bool Specific) const {
-  const Target &For = Builder.getTarget();
-  if (For.Capability < Capability || (Specific && !For.Specific))
-    invalid(concat(Op.Opcode, " needs .target sm_", Capability,
-                   Specific ? "a" : ""));
+void Decoder::requireCapability(unsigned capability, bool specific) const {
+  const Target &target = builder.getTarget();
+  if (target.capability < capability || (specific && !target.specific))
+    invalid(concat(op.opcode, " needs .target sm_", capability,
+                   specific ? "a" : ""));
 }
 
 //===----------------------------------------------------------------------===//
@@ -124,150 +124,150 @@ void Decoder::requireCapability(unsigned Capability, bool Specific) const {
 const Operand &Decoder::peek() const {
   if (!hasNext())
     invalid("the instruction has too few operands");
-  return Op.Operands[NextOperand];
+  return op.operands[nextOperand];
 }
 
 const Operand &Decoder::next() {
-  const Operand &Next = peek();
-  ++NextOperand;
-  return Next;
+  const Operand &next = peek();
+  ++nextOperand;
+  return next;
 }
 
-std::span<const Operand> Decoder::getItems(const Operand &Vector,
-                                           size_t Count) const {
-  if (Vector.Is != Operand::Vector && Count == 1)
-    return {&Vector, 1};
-  if (Vector.Is != Operand::Vector || Vector.Items.size() != Count)
-    invalid(concat("expected a vector of ", Count, " operands"));
-  return Vector.Items;
+std::span<const Operand> Decoder::getItems(const Operand &vector,
+                                           size_t count) const {
+  if (vector.is != Operand::Vector && count == 1)
+    return {&vector, 1};
+  if (vector.is != Operand::Vector || vector.items.size() != count)
+    invalid(concat("expected a vector of ", count, " operands"));
+  return vector.items;
 }
 
-int64_t Decoder::getImmediate(const Operand &Literal) const {
-  if (Literal.Is != Operand::Integer)
+int64_t Decoder::getImmediate(const Operand &literal) const {
+  if (literal.is != Operand::Integer)
     invalid("expected an integer constant");
-  return int64_t(Literal.Value);
+  return int64_t(literal.value);
 }
 
-unsigned Decoder::getWidth(const Operand &Name) {
-  if (Name.Is != Operand::Named || Name.Name == "_")
+unsigned Decoder::getWidth(const Operand &name) {
+  if (name.is != Operand::Named || name.name == "_")
     return 0;
-  return Builder.getValue(Builder.lookUp(Name.Name).Id).Bits;
+  return builder.getValue(builder.lookUp(name.name).id).bits;
 }
 
-Operand Decoder::makeTemporary(unsigned Bits) {
-  return {.Is = Operand::Resolved, .Value = Builder.addRegister(Bits)};
+Operand Decoder::makeTemporary(unsigned bits) {
+  return {.is = Operand::Resolved, .value = builder.addRegister(bits)};
 }
 
 Operand Decoder::getCarry() {
-  return {.Is = Operand::Resolved, .Value = Builder.getCarry()};
+  return {.is = Operand::Resolved, .value = builder.getCarry()};
 }
 
-void Decoder::checkWidth(ValueId Id, const Operand &Name, Type As) const {
-  unsigned Bits = Builder.getValue(Id).Bits;
-  if (Bits < getBits(As) || (Bits == 1) != (As == Type::Pred))
-    invalid(concat(Name.Name, " has ", Bits, Bits == 1 ? " bit" : " bits",
-                   ", but the instruction needs ", getBits(As)));
+void Decoder::checkWidth(ValueId id, const Operand &name, Type as) const {
+  unsigned bits = builder.getValue(id).bits;
+  if (bits < getBits(as) || (bits == 1) != (as == Type::Pred))
+    invalid(concat(name.name, " has ", bits, bits == 1 ? " bit" : " bits",
+                   ", but the instruction needs ", getBits(as)));
 }
 
-ValueId Decoder::resolveName(const Operand &Name, Type As) {
-  ValueId Id = Builder.lookUp(Name.Name).Id;
-  checkWidth(Id, Name, As);
-  if (!Name.Negated && !Name.Value)
-    return Id;
-  if (Name.Negated != (As == Type::Pred))
-    invalid(concat(Name.Name, " cannot be negated or offset here"));
+ValueId Decoder::resolveName(const Operand &name, Type as) {
+  ValueId id = builder.lookUp(name.name).id;
+  checkWidth(id, name, as);
+  if (!name.negated && !name.value)
+    return id;
+  if (name.negated != (as == Type::Pred))
+    invalid(concat(name.name, " cannot be negated or offset here"));
   // `!p` and `symbol + 8` take an instruction of their own.
-  bool Wide = Builder.getValue(Id).Bits == 64;
-  Decoder Helper(Builder, Op);
-  Operand Result = makeTemporary(Name.Negated ? 1 : Wide ? 64 : 32);
-  Operand Plain{.Is = Operand::Resolved, .Value = Id};
-  if (Name.Negated)
-    emitNot(Helper, Result, Plain);
+  bool wide = builder.getValue(id).bits == 64;
+  Decoder helper(builder, op);
+  Operand result = makeTemporary(name.negated ? 1 : wide ? 64 : 32);
+  Operand plain{.is = Operand::Resolved, .value = id};
+  if (name.negated)
+    emitNot(helper, result, plain);
   else
-    emitAdd(Helper, Wide, Result, Plain, makeInteger(Name.Value));
-  return Result.Value;
+    emitAdd(helper, wide, result, plain, makeInteger(name.value));
+  return result.value;
 }
 
-ValueId Decoder::resolve(const Operand &Source, Type As) {
-  switch (Source.Is) {
+ValueId Decoder::resolve(const Operand &source, Type as) {
+  switch (source.is) {
   case Operand::Named:
-    return resolveName(Source, As);
+    return resolveName(source, as);
   case Operand::Resolved:
-    checkWidth(Source.Value, Source, As);
-    return Source.Value;
+    checkWidth(source.value, source, as);
+    return source.value;
   case Operand::Integer:
   case Operand::Float32:
   case Operand::Float64:
-    return Builder.getPreset(Value::Constant, getBits(As) == 64 ? 64 : 32,
-                             getLiteralBits(Source, As));
+    return builder.getPreset(Value::Constant, getBits(as) == 64 ? 64 : 32,
+                             getLiteralBits(source, as));
   default:
     invalid("expected a register or a constant");
   }
 }
 
-void Decoder::use(const Operand &Source, Type As) {
-  Uses.push_back(resolve(Source, As));
+void Decoder::use(const Operand &source, Type as) {
+  uses.push_back(resolve(source, as));
 }
 
-void Decoder::def(const Operand &Name, Type As) {
-  if (Name.Is == Operand::Named && Name.Name == "_") {
-    Defs.push_back(Builder.addRegister(getBits(As)));
+void Decoder::def(const Operand &name, Type as) {
+  if (name.is == Operand::Named && name.name == "_") {
+    defs.push_back(builder.addRegister(getBits(as)));
     return;
   }
-  bool IsPlain = Name.Is != Operand::Named || (!Name.Negated && !Name.Value);
-  ValueId Id = resolve(Name, As);
-  if (!IsPlain || Builder.getValue(Id).Is != Value::Register)
+  bool isPlain = name.is != Operand::Named || (!name.negated && !name.value);
+  ValueId id = resolve(name, as);
+  if (!isPlain || builder.getValue(id).is != Value::Register)
     invalid("a result must be a register");
-  if (Builder.getValue(Id).Bits == 64 && getBits(As) != 64)
+  if (builder.getValue(id).bits == 64 && getBits(as) != 64)
     unknown("the result's register is wider than its type");
-  Defs.push_back(Id);
+  defs.push_back(id);
 }
 
-std::optional<Space> Decoder::address(const Operand &Brackets) {
-  if (Brackets.Is != Operand::Address)
+std::optional<Space> Decoder::address(const Operand &brackets) {
+  if (brackets.is != Operand::Address)
     invalid("expected an address in brackets");
-  Operand Base = Brackets.Items.front();
-  AddressOperand &Result = Inst.Addresses[NumAddresses++];
-  Result = {.Use = uint8_t(Uses.size()), .Wide = getWidth(Base) != 32};
-  std::optional<Space> In;
-  if (Base.Is == Operand::Named) {
-    Result.Offset = int32_t(Base.Value);
-    if (Result.Offset != int64_t(Base.Value))
+  Operand base = brackets.items.front();
+  AddressOperand &result = inst.addresses[numAddresses++];
+  result = {.use = uint8_t(uses.size()), .wide = getWidth(base) != 32};
+  std::optional<Space> in;
+  if (base.is == Operand::Named) {
+    result.offset = int32_t(base.value);
+    if (result.offset != int64_t(base.value))
       invalid("an address's offset must fit in 32 bits");
-    Base.Value = 0;
-    if (Space Home = Builder.lookUp(Base.Name).In; Home != Space::Register)
-      In = Home;
+    base.value = 0;
+    if (Space home = builder.lookUp(base.name).in; home != Space::Register)
+      in = home;
   }
-  use(Base, Result.Wide ? Type::B64 : Type::B32);
-  return In;
+  use(base, result.wide ? Type::B64 : Type::B32);
+  return in;
 }
 
 void Decoder::members() {
   use(next(), Type::B32);
-  Inst.Flags |= Instruction::Members;
+  inst.flags |= Instruction::Members;
 }
 
 void Decoder::applyGuard() {
-  if (!Op.Guard)
+  if (!op.guard)
     return;
-  Inst.Guard = Builder.lookUp(Op.Guard->Name).Id;
-  checkWidth(Inst.Guard, *Op.Guard, Type::Pred);
-  Inst.Flags |= Instruction::Guarded;
-  if (Op.Guard->Negated)
-    Inst.Flags ^= Instruction::GuardNegated;
+  inst.guard = builder.lookUp(op.guard->name).id;
+  checkWidth(inst.guard, *op.guard, Type::Pred);
+  inst.flags |= Instruction::Guarded;
+  if (op.guard->negated)
+    inst.flags ^= Instruction::GuardNegated;
 }
 
-void Decoder::emit(Handler Run, std::string Kind) {
+void Decoder::emit(Handler run, std::string kind) {
   applyGuard();
-  Inst.Run = Run;
-  Inst.NumDefs = Defs.size();
-  Inst.NumUses = Uses.size();
-  Defs.insert(Defs.end(), Uses.begin(), Uses.end());
-  Builder.append(Inst, Defs, std::move(Kind));
-  Inst = {.Is = Is};
-  Defs.clear();
-  Uses.clear();
-  NumAddresses = 0;
+  inst.run = run;
+  inst.numDefs = defs.size();
+  inst.numUses = uses.size();
+  defs.insert(defs.end(), uses.begin(), uses.end());
+  builder.append(inst, defs, std::move(kind));
+  inst = {.is = is};
+  defs.clear();
+  uses.clear();
+  numAddresses = 0;
 }
 
 } // namespace ncd::sim

@@ -15,74 +15,74 @@ namespace ncd::sim {
 
 class Decoder {
 public:
-  Decoder(KernelBuilder &Builder, const Operation &Op);
+  Decoder(KernelBuilder &builder, const Operation &op);
 
   void decode();
-  /// Emits a branch to `Target` for the lanes whose guard is false.
-  void skipUnlessGuard(unsigned Target);
+  /// Emits a branch to `target` for the lanes whose guard is false.
+  void skipUnlessGuard(unsigned target);
 
   // Qualifiers, without their dots.
-  bool is(std::string_view Name) const { return Mnemonic == Name; }
-  bool has(std::string_view Qualifier) const;
-  bool take(std::string_view Qualifier);
-  void require(std::string_view Qualifier);
-  /// The position in `Choices` of the qualifier taken.
+  bool isNamed(std::string_view name) const { return mnemonic == name; }
+  bool has(std::string_view qualifier) const;
+  bool take(std::string_view qualifier);
+  void require(std::string_view qualifier);
+  /// The position in `choices` of the qualifier taken.
   std::optional<unsigned>
-  takeOneOf(std::initializer_list<std::string_view> Choices);
-  unsigned requireOneOf(std::initializer_list<std::string_view> Choices);
-  /// Takes a qualifier that starts with `Prefix`, and returns the rest.
-  std::optional<std::string_view> takePrefixed(std::string_view Prefix);
+  takeOneOf(std::initializer_list<std::string_view> choices);
+  unsigned requireOneOf(std::initializer_list<std::string_view> choices);
+  /// Takes a qualifier that starts with `prefix`, and returns the rest.
+  std::optional<std::string_view> takePrefixed(std::string_view prefix);
   /// The first type left, which `peekType` does not take.
   Type peekType() const;
   Type takeType();
   Space takeSpace();
-  void requireCapability(unsigned Capability, bool Specific = false) const;
+  void requireCapability(unsigned capability, bool specific = false) const;
 
   // Operands.
-  bool hasNext() const { return NextOperand < Op.Operands.size(); }
+  bool hasNext() const { return nextOperand < op.operands.size(); }
   const Operand &peek() const;
   const Operand &next();
   /// The elements of a vector operand, which may be a bare scalar if one.
-  std::span<const Operand> getItems(const Operand &Vector, size_t Count) const;
-  int64_t getImmediate(const Operand &Literal) const;
-  /// The width of the register that `Name` is.
-  unsigned getWidth(const Operand &Name);
-  Operand makeTemporary(unsigned Bits);
+  std::span<const Operand> getItems(const Operand &vector, size_t count) const;
+  int64_t getImmediate(const Operand &literal) const;
+  /// The width of the register that `name` is.
+  unsigned getWidth(const Operand &name);
+  Operand makeTemporary(unsigned bits);
   Operand getCarry();
-  static Operand makeInteger(uint64_t Value) { return {.Value = Value}; }
+  static Operand makeInteger(uint64_t value) { return {.value = value}; }
 
-  // The instruction under construction. A register may be wider than `As`.
-  void def(const Operand &Name, Type As);
-  void use(const Operand &Source, Type As);
-  /// Adds the next of `Inst.Addresses`. Returns the space of the variable that
+  // The instruction under construction. A register may be wider than `as`.
+  void def(const Operand &name, Type as);
+  void use(const Operand &source, Type as);
+  /// Adds the next of `inst.addresses`. Returns the space of the variable that
   /// it names, if it names one.
-  std::optional<Space> address(const Operand &Brackets);
+  std::optional<Space> address(const Operand &brackets);
   /// Makes the lanes that the next operand names meet at the instruction.
   void members();
   /// Appends the instruction and starts another with the same mode.
-  void emit(Handler Run, std::string Kind = {});
+  void emit(Handler run, std::string kind = {});
 
-  [[noreturn]] void unknown(const std::string &Why = {}) const;
-  [[noreturn]] void invalid(const std::string &Cause) const {
-    Builder.fail(Cause);
+  [[noreturn]] void unknown(const std::string &why = {}) const;
+  [[noreturn]] void invalid(const std::string &cause) const {
+    builder.fail(cause);
   }
 
-  KernelBuilder &Builder;
-  Instruction Inst;
-  Mode &Is = Inst.Is;
+  KernelBuilder &builder;
+  Instruction inst;
+  Mode &is = inst.is;
 
 private:
-  ValueId resolve(const Operand &Source, Type As);
-  ValueId resolveName(const Operand &Name, Type As);
-  void checkWidth(ValueId Id, const Operand &Name, Type As) const;
+  ValueId resolve(const Operand &source, Type as);
+  ValueId resolveName(const Operand &name, Type as);
+  void checkWidth(ValueId id, const Operand &name, Type as) const;
   void applyGuard();
 
-  const Operation &Op;
-  std::string_view Mnemonic;
-  std::vector<std::string_view> Qualifiers;
-  size_t NextOperand = 0;
-  std::vector<ValueId> Defs, Uses;
-  unsigned NumAddresses = 0;
+  const Operation &op;
+  std::string_view mnemonic;
+  std::vector<std::string_view> qualifiers;
+  size_t nextOperand = 0;
+  std::vector<ValueId> defs, uses;
+  unsigned numAddresses = 0;
 };
 
 } // namespace ncd::sim

@@ -10,264 +10,264 @@
 namespace ncd::sim {
 
 // The limits of ptxas.
-constexpr uint64_t MaxStaticSharedBytes = 48 << 10;
-constexpr uint64_t MaxLocalBytes = 512 << 10;
-constexpr uint64_t MaxParameterBytes = 32764;
+constexpr uint64_t maxStaticSharedBytes = 48 << 10;
+constexpr uint64_t maxLocalBytes = 512 << 10;
+constexpr uint64_t maxParameterBytes = 32764;
 // The simulator's own.
-constexpr size_t MaxCallDepth = 16;
-constexpr size_t MaxValues = size_t(1) << 20;
+constexpr size_t maxCallDepth = 16;
+constexpr size_t maxValues = size_t(1) << 20;
 
-ModuleScope::ModuleScope(const SyntaxTree &Tree) : Tree(Tree) {
-  for (const Variable &Var : Tree.Variables)
-    Variables[Var.Name] = &Var;
-  for (const Function &Func : Tree.Functions)
-    if (Func.Body && !Func.IsKernel)
-      Functions[Func.Name] = &Func;
+ModuleScope::ModuleScope(const SyntaxTree &tree) : tree(tree) {
+  for (const Variable &var : tree.variables)
+    variables[var.name] = &var;
+  for (const Function &func : tree.functions)
+    if (func.body && !func.isKernel)
+      functions[func.name] = &func;
 }
 
-void KernelBuilder::fail(FaultKind Kind, const std::string &Cause) const {
-  throw Fault(Kind, Cause,
-              {Result.Name, Line, Current ? abbreviate(*Current) : ""});
+void KernelBuilder::fail(FaultKind kind, const std::string &cause) const {
+  throw Fault(kind, cause,
+              {result.name, line, current ? abbreviate(*current) : ""});
 }
 
 //===----------------------------------------------------------------------===//
 // Values and names
 //===----------------------------------------------------------------------===//
 
-ValueId KernelBuilder::addRegister(unsigned Bits) {
-  if (Values.size() == MaxValues)
-    fail(concat("a kernel has more than ", MaxValues, " registers"));
-  Values.push_back({Value::Register, uint8_t(Bits)});
-  return Values.size() - 1;
+ValueId KernelBuilder::addRegister(unsigned bits) {
+  if (values.size() == maxValues)
+    fail(concat("a kernel has more than ", maxValues, " registers"));
+  values.push_back({Value::Register, uint8_t(bits)});
+  return values.size() - 1;
 }
 
-ValueId KernelBuilder::getPreset(Value::Kind Kind, unsigned Bits,
-                                 uint64_t Payload) {
-  auto [Entry, IsNew] = Presets.try_emplace({Kind, Bits, Payload});
+ValueId KernelBuilder::getPreset(Value::Kind kind, unsigned bits,
+                                 uint64_t payload) {
+  auto [Entry, IsNew] = presets.try_emplace({kind, bits, payload});
   if (IsNew) {
-    Entry->second = addRegister(Bits);
-    Values.back() = {Kind, uint8_t(Bits), Payload};
+    Entry->second = addRegister(bits);
+    values.back() = {kind, uint8_t(bits), payload};
   }
   return Entry->second;
 }
 
 ValueId KernelBuilder::getCarry() {
-  if (!Carry)
-    Carry = addRegister(1);
-  return *Carry;
+  if (!carry)
+    carry = addRegister(1);
+  return *carry;
 }
 
-KernelBuilder::Symbol KernelBuilder::placeShared(const Variable &Var) {
-  if (auto Found = SharedVariables.find(&Var); Found != SharedVariables.end())
-    return Found->second;
-  if (Var.Unsized) {
-    Result.DynamicAlignment = std::max(Result.DynamicAlignment, Var.Alignment);
+KernelBuilder::Symbol KernelBuilder::placeShared(const Variable &var) {
+  if (auto found = sharedVariables.find(&var); found != sharedVariables.end())
+    return found->second;
+  if (var.unsized) {
+    result.dynamicAlignment = std::max(result.dynamicAlignment, var.alignment);
     return {Space::Shared, getPreset(Value::DynamicAddress, 64, 0)};
   }
-  uint64_t Offset = alignTo(Result.StaticSharedBytes, Var.Alignment);
-  if (Offset + Var.Bytes > MaxStaticSharedBytes)
-    fail(concat("static shared memory needs ", Offset + Var.Bytes,
-                " bytes, but the limit is ", MaxStaticSharedBytes));
-  Result.StaticSharedBytes = Offset + Var.Bytes;
-  return SharedVariables[&Var] = {Space::Shared,
-                                  getPreset(Value::SharedAddress, 64, Offset)};
+  uint64_t offset = alignTo(result.staticSharedBytes, var.alignment);
+  if (offset + var.bytes > maxStaticSharedBytes)
+    fail(concat("static shared memory needs ", offset + var.bytes,
+                " bytes, but the limit is ", maxStaticSharedBytes));
+  result.staticSharedBytes = offset + var.bytes;
+  return sharedVariables[&var] = {Space::Shared,
+                                  getPreset(Value::SharedAddress, 64, offset)};
 }
 
-KernelBuilder::Symbol KernelBuilder::placeLocal(const Variable &Var) {
-  uint64_t Offset = alignTo(LocalTop, Var.Alignment);
-  LocalTop = Offset + Var.Bytes;
-  if (LocalTop > MaxLocalBytes)
-    fail(concat("a thread has more than ", MaxLocalBytes, " local bytes"));
-  Result.LocalBytes = std::max<uint32_t>(Result.LocalBytes, LocalTop);
-  return {Space::Local, getPreset(Value::Constant, 64, Offset)};
+KernelBuilder::Symbol KernelBuilder::placeLocal(const Variable &var) {
+  uint64_t offset = alignTo(localTop, var.alignment);
+  localTop = offset + var.bytes;
+  if (localTop > maxLocalBytes)
+    fail(concat("a thread has more than ", maxLocalBytes, " local bytes"));
+  result.localBytes = std::max<uint32_t>(result.localBytes, localTop);
+  return {Space::Local, getPreset(Value::Constant, 64, offset)};
 }
 
-KernelBuilder::Symbol KernelBuilder::placeParameter(const Variable &Var) {
-  uint64_t Offset = alignTo(Result.ParameterBytes, Var.Alignment);
-  if (Offset + Var.Bytes > MaxParameterBytes)
-    fail(concat("parameters take more than ", MaxParameterBytes, " bytes"));
-  Result.ParameterBytes = Offset + Var.Bytes;
-  Result.Parameters.push_back({uint32_t(Offset), uint32_t(Var.Bytes)});
-  return {Space::Param, getPreset(Value::Constant, 64, Offset)};
+KernelBuilder::Symbol KernelBuilder::placeParameter(const Variable &var) {
+  uint64_t offset = alignTo(result.parameterBytes, var.alignment);
+  if (offset + var.bytes > maxParameterBytes)
+    fail(concat("parameters take more than ", maxParameterBytes, " bytes"));
+  result.parameterBytes = offset + var.bytes;
+  result.parameters.push_back({uint32_t(offset), uint32_t(var.bytes)});
+  return {Space::Param, getPreset(Value::Constant, 64, offset)};
 }
 
-void KernelBuilder::declare(const Variable &Var) {
-  Names &Innermost = Frames.back().Scopes.back();
-  Line = Var.Line;
-  if (Var.Range) {
-    Innermost.Ranges[Var.Name] = &Var;
+void KernelBuilder::declare(const Variable &var) {
+  Names &innermost = frames.back().scopes.back();
+  line = var.line;
+  if (var.range) {
+    innermost.ranges[var.name] = &var;
     return;
   }
-  if (Var.In == Space::Global)
+  if (var.in == Space::Global)
     fail("a global variable must be declared outside functions");
   // The parameters of calls live in local memory.
-  Symbol New = Var.In == Space::Register
-                   ? Symbol{Var.In, addRegister(getBits(Var.Element))}
-               : Var.In == Space::Shared ? placeShared(Var)
-                                         : placeLocal(Var);
-  if (!Innermost.Symbols.emplace(Var.Name, New).second)
-    fail(concat(Var.Name, " is declared twice"));
+  Symbol added = var.in == Space::Register
+                     ? Symbol{var.in, addRegister(getBits(var.element))}
+                 : var.in == Space::Shared ? placeShared(var)
+                                           : placeLocal(var);
+  if (!innermost.symbols.emplace(var.name, added).second)
+    fail(concat(var.name, " is declared twice"));
 }
 
 /// The registers of a range such as `%r<100>` come to be on first use.
 std::optional<KernelBuilder::Symbol>
-KernelBuilder::lookUpIn(Names &In, std::string_view Name) {
-  if (auto Found = In.Symbols.find(Name); Found != In.Symbols.end())
-    return Found->second;
-  size_t Stem = Name.find_last_not_of("0123456789") + 1;
-  auto Range = In.Ranges.find(Name.substr(0, Stem));
-  uint32_t Number = 0;
-  if (Range == In.Ranges.end() ||
-      std::from_chars(Name.data() + Stem, Name.data() + Name.size(), Number)
+KernelBuilder::lookUpIn(Names &in, std::string_view name) {
+  if (auto found = in.symbols.find(name); found != in.symbols.end())
+    return found->second;
+  size_t stem = name.find_last_not_of("0123456789") + 1;
+  auto range = in.ranges.find(name.substr(0, stem));
+  uint32_t number = 0;
+  if (range == in.ranges.end() ||
+      std::from_chars(name.data() + stem, name.data() + name.size(), number)
               .ec != std::errc() ||
-      Number >= Range->second->Range)
+      number >= range->second->range)
     return std::nullopt;
-  return In.Symbols[Name] = {Space::Register,
-                             addRegister(getBits(Range->second->Element))};
+  return in.symbols[name] = {Space::Register,
+                             addRegister(getBits(range->second->element))};
 }
 
-KernelBuilder::Symbol KernelBuilder::lookUp(std::string_view Name) {
-  std::deque<Names> &Scopes = Frames.back().Scopes;
-  for (auto In = Scopes.rbegin(); In != Scopes.rend(); ++In)
-    if (std::optional<Symbol> Found = lookUpIn(*In, Name))
-      return *Found;
-  if (std::optional<unsigned> Special = findSpecialRegister(Name))
-    return {Space::Register, getPreset(Value::SpecialRegister, 32, *Special)};
-  auto Found = Module.Variables.find(Name);
-  if (Found == Module.Variables.end())
-    fail(concat(Name, " is neither declared nor a special register that the "
+KernelBuilder::Symbol KernelBuilder::lookUp(std::string_view name) {
+  std::deque<Names> &scopes = frames.back().scopes;
+  for (auto in = scopes.rbegin(); in != scopes.rend(); ++in)
+    if (std::optional<Symbol> found = lookUpIn(*in, name))
+      return *found;
+  if (std::optional<unsigned> special = findSpecialRegister(name))
+    return {Space::Register, getPreset(Value::SpecialRegister, 32, *special)};
+  auto found = module.variables.find(name);
+  if (found == module.variables.end())
+    fail(concat(name, " is neither declared nor a special register that the "
                       "simulator knows"));
-  const Variable &Var = *Found->second;
-  if (Var.In == Space::Shared)
-    return placeShared(Var);
+  const Variable &var = *found->second;
+  if (var.in == Space::Shared)
+    return placeShared(var);
   return {Space::Global, getPreset(Value::GlobalAddress, 64,
-                                   &Var - Module.Tree.Variables.data())};
+                                   &var - module.tree.variables.data())};
 }
 
 unsigned KernelBuilder::addLabel() {
-  LabelTargets.push_back(0);
-  return LabelTargets.size() - 1;
+  labelTargets.push_back(0);
+  return labelTargets.size() - 1;
 }
 
-unsigned KernelBuilder::lookUpLabel(std::string_view Name) {
-  std::deque<Names> &Scopes = Frames.back().Scopes;
-  for (auto In = Scopes.rbegin(); In != Scopes.rend(); ++In)
-    if (auto Found = In->Labels.find(Name); Found != In->Labels.end())
-      return Found->second;
-  fail(concat("there is no label '", Name, "'"));
+unsigned KernelBuilder::lookUpLabel(std::string_view name) {
+  std::deque<Names> &scopes = frames.back().scopes;
+  for (auto in = scopes.rbegin(); in != scopes.rend(); ++in)
+    if (auto found = in->labels.find(name); found != in->labels.end())
+      return found->second;
+  fail(concat("there is no label '", name, "'"));
 }
 
 std::optional<unsigned> KernelBuilder::getReturnLabel() const {
-  if (Frames.size() == 1)
+  if (frames.size() == 1)
     return std::nullopt;
-  return Frames.back().ReturnLabel;
+  return frames.back().returnLabel;
 }
 
 //===----------------------------------------------------------------------===//
 // Statements
 //===----------------------------------------------------------------------===//
 
-void KernelBuilder::append(Instruction Inst, std::span<const ValueId> Operands,
-                           std::string Kind) {
-  Result.Code.push_back(Inst);
-  Result.Sources.push_back({Current, std::move(Kind)});
-  Result.OperandPool.insert(Result.OperandPool.end(), Operands.begin(),
-                            Operands.end());
+void KernelBuilder::append(Instruction inst, std::span<const ValueId> operands,
+                           std::string kind) {
+  result.code.push_back(inst);
+  result.sources.push_back({current, std::move(kind)});
+  result.operandPool.insert(result.operandPool.end(), operands.begin(),
+                            operands.end());
 }
 
-void KernelBuilder::bindArguments(const std::vector<Variable> &Formals,
-                                  const Operand *Given, Names &Into) {
-  if (Formals.size() != (Given ? Given->Items.size() : 0))
+void KernelBuilder::bindArguments(const std::vector<Variable> &formals,
+                                  const Operand *given, Names &into) {
+  if (formals.size() != (given ? given->items.size() : 0))
     fail("a call does not match its function's parameters");
-  for (size_t I = 0; I < Formals.size(); ++I) {
-    Symbol Argument = lookUp(Given->Items[I].Name);
-    if (Argument.In != Space::Local)
+  for (size_t i = 0; i < formals.size(); ++i) {
+    Symbol argument = lookUp(given->items[i].name);
+    if (argument.in != Space::Local)
       fail("the arguments of a call must be .param variables");
-    Into.Symbols[Formals[I].Name] = Argument;
+    into.symbols[formals[i].name] = argument;
   }
 }
 
 /// call (results), name, (arguments)
-void KernelBuilder::buildCall(const Operation &Op) {
-  size_t Next = 0;
-  auto Take = [&](Operand::Kind Kind) {
-    bool Matches = Next < Op.Operands.size() && Op.Operands[Next].Is == Kind;
-    return Matches ? &Op.Operands[Next++] : nullptr;
+void KernelBuilder::buildCall(const Operation &op) {
+  size_t next = 0;
+  auto take = [&](Operand::Kind kind) {
+    bool matches = next < op.operands.size() && op.operands[next].is == kind;
+    return matches ? &op.operands[next++] : nullptr;
   };
-  const Operand *Results = Take(Operand::List), *Name = Take(Operand::Named),
-                *Arguments = Take(Operand::List);
-  auto Found = Module.Functions.find(Name ? Name->Name : "");
-  if (Found == Module.Functions.end() || Next != Op.Operands.size())
+  const Operand *results = take(Operand::List), *name = take(Operand::Named),
+                *arguments = take(Operand::List);
+  auto found = module.functions.find(name ? name->name : "");
+  if (found == module.functions.end() || next != op.operands.size())
     fail(FaultKind::UnknownInstruction,
          "only direct calls to functions that the module defines are modelled");
-  if (Frames.size() > MaxCallDepth)
+  if (frames.size() > maxCallDepth)
     fail(FaultKind::UnknownInstruction,
-         concat("calls nest more than ", MaxCallDepth,
+         concat("calls nest more than ", maxCallDepth,
                 " deep; recursion is not modelled"));
 
-  const Function &Callee = *Found->second;
-  Frame Called{&Callee, addLabel(), {Names()}};
-  bindArguments(Callee.Results, Results, Called.Scopes.back());
-  bindArguments(Callee.Parameters, Arguments, Called.Scopes.back());
-  if (Op.Guard)
-    Decoder(*this, Op).skipUnlessGuard(Called.ReturnLabel);
-  Frames.push_back(std::move(Called));
-  buildScope(*Callee.Body);
-  LabelTargets[Frames.back().ReturnLabel] = Result.Code.size();
-  Frames.pop_back();
+  const Function &callee = *found->second;
+  Frame called{&callee, addLabel(), {Names()}};
+  bindArguments(callee.results, results, called.scopes.back());
+  bindArguments(callee.parameters, arguments, called.scopes.back());
+  if (op.guard)
+    Decoder(*this, op).skipUnlessGuard(called.returnLabel);
+  frames.push_back(std::move(called));
+  buildScope(*callee.body);
+  labelTargets[frames.back().returnLabel] = result.code.size();
+  frames.pop_back();
 }
 
-void KernelBuilder::buildOperation(const Operation &Op) {
-  Current = &Op;
-  Line = Op.Line;
-  if (Op.Opcode == "call" || Op.Opcode == "call.uni")
-    buildCall(Op);
+void KernelBuilder::buildOperation(const Operation &op) {
+  current = &op;
+  line = op.line;
+  if (op.opcode == "call" || op.opcode == "call.uni")
+    buildCall(op);
   else
-    Decoder(*this, Op).decode();
-  Current = nullptr;
+    Decoder(*this, op).decode();
+  current = nullptr;
 }
 
-void KernelBuilder::buildScope(const Scope &Body) {
-  if (Body.Statements.size() > Module.StatementsLeft)
+void KernelBuilder::buildScope(const Scope &body) {
+  if (body.statements.size() > module.statementsLeft)
     fail("the module is too long once its calls are inlined");
-  Module.StatementsLeft -= Body.Statements.size();
+  module.statementsLeft -= body.statements.size();
 
-  uint64_t OuterLocalTop = LocalTop;
-  Names &Innermost = Frames.back().Scopes.emplace_back();
-  for (const auto &Statement : Body.Statements) {
-    const auto *Mark = std::get_if<Label>(&Statement);
-    if (Mark && !Innermost.Labels.emplace(Mark->Name, addLabel()).second) {
-      Line = Mark->Line;
-      fail(concat("the label ", Mark->Name, " is defined twice"));
+  uint64_t outerLocalTop = localTop;
+  Names &innermost = frames.back().scopes.emplace_back();
+  for (const auto &statement : body.statements) {
+    const auto *mark = std::get_if<Label>(&statement);
+    if (mark && !innermost.labels.emplace(mark->name, addLabel()).second) {
+      line = mark->line;
+      fail(concat("the label ", mark->name, " is defined twice"));
     }
   }
-  for (const auto &Statement : Body.Statements) {
-    if (const auto *Op = std::get_if<Operation>(&Statement))
-      buildOperation(*Op);
-    else if (const auto *Mark = std::get_if<Label>(&Statement))
-      LabelTargets[Innermost.Labels[Mark->Name]] = Result.Code.size();
-    else if (const auto *Var = std::get_if<Variable>(&Statement))
-      declare(*Var);
+  for (const auto &statement : body.statements) {
+    if (const auto *op = std::get_if<Operation>(&statement))
+      buildOperation(*op);
+    else if (const auto *mark = std::get_if<Label>(&statement))
+      labelTargets[innermost.labels[mark->name]] = result.code.size();
+    else if (const auto *var = std::get_if<Variable>(&statement))
+      declare(*var);
     else
-      buildScope(std::get<Scope>(Statement));
+      buildScope(std::get<Scope>(statement));
   }
-  Frames.back().Scopes.pop_back();
-  LocalTop = OuterLocalTop;
+  frames.back().scopes.pop_back();
+  localTop = outerLocalTop;
 }
 
-void KernelBuilder::build(const Function &Entry) {
-  Result.Name = Entry.Name;
-  Result.Bounds = Entry.Bounds;
-  Line = Entry.Line;
-  Frames.push_back({&Entry, 0, {Names()}});
-  for (const Variable &Var : Entry.Parameters)
-    Frames.back().Scopes.back().Symbols[Var.Name] = placeParameter(Var);
-  buildScope(*Entry.Body);
+void KernelBuilder::build(const Function &entry) {
+  result.name = entry.name;
+  result.bounds = entry.bounds;
+  line = entry.line;
+  frames.push_back({&entry, 0, {Names()}});
+  for (const Variable &var : entry.parameters)
+    frames.back().scopes.back().symbols[var.name] = placeParameter(var);
+  buildScope(*entry.body);
 
-  for (Instruction &Inst : Result.Code)
-    if (Inst.Flags & Instruction::Branch)
-      Inst.Is.Imm = LabelTargets[Inst.Is.Imm];
-  layOut(Result, Values);
+  for (Instruction &inst : result.code)
+    if (inst.flags & Instruction::Branch)
+      inst.is.imm = labelTargets[inst.is.imm];
+  layOut(result, values);
 }
 
 } // namespace ncd::sim

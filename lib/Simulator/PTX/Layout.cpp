@@ -9,52 +9,52 @@
 
 namespace ncd::sim {
 
-static std::vector<uint32_t> getSuccessors(const Kernel &K, uint32_t PC) {
-  const Instruction &I = K.Code[PC];
-  std::vector<uint32_t> Next;
-  if (I.Flags & Instruction::Branch)
-    Next.push_back(I.Is.Imm);
-  if (!(I.Flags & (Instruction::Branch | Instruction::Exit)) ||
-      (I.Flags & Instruction::Guarded))
-    Next.push_back(PC + 1);
-  std::sort(Next.begin(), Next.end());
-  return Next;
+static std::vector<uint32_t> getSuccessors(const Kernel &k, uint32_t pc) {
+  const Instruction &i = k.code[pc];
+  std::vector<uint32_t> next;
+  if (i.flags & Instruction::Branch)
+    next.push_back(i.is.imm);
+  if (!(i.flags & (Instruction::Branch | Instruction::Exit)) ||
+      (i.flags & Instruction::Guarded))
+    next.push_back(pc + 1);
+  std::sort(next.begin(), next.end());
+  return next;
 }
 
 /// Ranks in reverse post-order, so that both sides of a branch run before their
 /// join wherever the compiler put them. Visiting the later successor first
 /// ranks a loop's exit after its body.
-static void rankInstructions(Kernel &K) {
+static void rankInstructions(Kernel &k) {
   struct Visit {
-    uint32_t PC;
-    std::vector<uint32_t> Left;
+    uint32_t pc;
+    std::vector<uint32_t> left;
   };
-  std::vector<bool> Seen(K.Code.size());
-  std::vector<Visit> Stack{{0, getSuccessors(K, 0)}};
-  Seen[0] = true;
-  uint32_t Rank = K.Code.size();
-  while (!Stack.empty()) {
-    Visit &Top = Stack.back();
-    if (Top.Left.empty()) {
-      K.Code[Top.PC].Rank = --Rank;
-      Stack.pop_back();
+  std::vector<bool> seen(k.code.size());
+  std::vector<Visit> stack{{0, getSuccessors(k, 0)}};
+  seen[0] = true;
+  uint32_t rank = k.code.size();
+  while (!stack.empty()) {
+    Visit &top = stack.back();
+    if (top.left.empty()) {
+      k.code[top.pc].rank = --rank;
+      stack.pop_back();
       continue;
     }
-    uint32_t Next = Top.Left.back();
-    Top.Left.pop_back();
-    if (!Seen[Next]) {
-      Seen[Next] = true;
-      Stack.push_back({Next, getSuccessors(K, Next)});
+    uint32_t next = top.left.back();
+    top.left.pop_back();
+    if (!seen[next]) {
+      seen[next] = true;
+      stack.push_back({next, getSuccessors(k, next)});
     }
   }
 }
 
-static void markLeaders(Kernel &K) {
-  for (size_t PC = 0; PC + 1 < K.Code.size(); ++PC) {
-    if (!(K.Code[PC].Flags & Instruction::Branch))
+static void markLeaders(Kernel &k) {
+  for (size_t pc = 0; pc + 1 < k.code.size(); ++pc) {
+    if (!(k.code[pc].flags & Instruction::Branch))
       continue;
-    K.Code[K.Code[PC].Is.Imm].Flags |= Instruction::Leader;
-    K.Code[PC + 1].Flags |= Instruction::Leader;
+    k.code[k.code[pc].is.imm].flags |= Instruction::Leader;
+    k.code[pc + 1].flags |= Instruction::Leader;
   }
 }
 
@@ -65,52 +65,52 @@ namespace {
 /// host's cache and makes a block cheap to start.
 class SlotAssigner {
 public:
-  SlotAssigner(Kernel &K, std::vector<Value> &Values)
-      : K(K), Values(Values), Lives(Values.size()) {}
+  SlotAssigner(Kernel &k, std::vector<Value> &values)
+      : k(k), values(values), lives(values.size()) {}
   void run();
 
 private:
   struct Life {
-    bool Used = false, Lasting = false, Watched = false, Placed = false;
-    uint32_t Block = 0, LastPC = 0;
+    bool used = false, lasting = false, watched = false, placed = false;
+    uint32_t block = 0, lastPc = 0;
   };
 
-  std::span<const Slot> getOperands(const Instruction &I) const {
-    return {I.Operands, size_t(I.NumDefs + I.NumUses)};
+  std::span<const Slot> getOperands(const Instruction &i) const {
+    return {i.operands, size_t(i.numDefs + i.numUses)};
   }
   /// Visits the inputs first; the second argument tells a complete definition.
   template <typename Fn>
-  void forEachValue(const Instruction &I, Fn Visit) const {
-    bool Guarded = I.Flags & Instruction::Guarded;
-    if (Guarded)
-      Visit(I.Guard, false);
-    for (unsigned U = 0; U < I.NumUses; ++U)
-      Visit(I.use(U), false);
-    for (unsigned D = 0; D < I.NumDefs; ++D)
-      Visit(I.def(D), !Guarded);
+  void forEachValue(const Instruction &i, Fn visit) const {
+    bool guarded = i.flags & Instruction::Guarded;
+    if (guarded)
+      visit(i.guard, false);
+    for (unsigned u = 0; u < i.numUses; ++u)
+      visit(i.use(u), false);
+    for (unsigned d = 0; d < i.numDefs; ++d)
+      visit(i.def(d), !guarded);
   }
   void findLives();
   void findWatched();
-  void place(uint32_t Id);
+  void place(uint32_t id);
   void placeTemporaries();
 
-  Kernel &K;
-  std::vector<Value> &Values;
-  std::vector<Life> Lives;
+  Kernel &k;
+  std::vector<Value> &values;
+  std::vector<Life> lives;
 };
 
 } // namespace
 
 void SlotAssigner::findLives() {
-  uint32_t Block = 0;
-  for (uint32_t PC = 0; PC < K.Code.size(); ++PC) {
-    Block += (K.Code[PC].Flags & Instruction::Leader) != 0;
-    forEachValue(K.Code[PC], [&](uint32_t Id, bool Defines) {
-      Life &L = Lives[Id];
-      L.Lasting |= L.Used ? L.Block != Block : !Defines;
-      L.Used = true;
-      L.Block = Block;
-      L.LastPC = PC;
+  uint32_t block = 0;
+  for (uint32_t pc = 0; pc < k.code.size(); ++pc) {
+    block += (k.code[pc].flags & Instruction::Leader) != 0;
+    forEachValue(k.code[pc], [&](uint32_t id, bool defines) {
+      Life &l = lives[id];
+      l.lasting |= l.used ? l.block != block : !defines;
+      l.used = true;
+      l.block = block;
+      l.lastPc = pc;
     });
   }
 }
@@ -118,58 +118,58 @@ void SlotAssigner::findLives() {
 /// A wgmma holds its accumulators and its fragment of A. ptxas coalesces moves,
 /// so whatever is moved to or from those registers is the same register.
 void SlotAssigner::findWatched() {
-  std::vector<uint32_t> Parent(Values.size());
-  std::iota(Parent.begin(), Parent.end(), 0);
-  auto Find = [&](uint32_t Id) {
-    while (Parent[Id] != Id)
-      Id = Parent[Id] = Parent[Parent[Id]];
-    return Id;
+  std::vector<uint32_t> parent(values.size());
+  std::iota(parent.begin(), parent.end(), 0);
+  auto find = [&](uint32_t id) {
+    while (parent[id] != id)
+      id = parent[id] = parent[parent[id]];
+    return id;
   };
-  auto IsWord = [&](uint32_t Id) {
-    return Values[Id].Is == Value::Register && Values[Id].Bits == 32;
+  auto isWord = [&](uint32_t id) {
+    return values[id].is == Value::Register && values[id].bits == 32;
   };
-  for (const Instruction &I : K.Code)
-    if ((I.Flags & Instruction::Copy) && IsWord(I.def(0)) && IsWord(I.use(0)))
-      Parent[Find(I.def(0))] = Find(I.use(0));
-  for (const Instruction &I : K.Code)
-    if (I.Flags & Instruction::Wgmma)
-      for (uint32_t Id : getOperands(I))
-        Lives[Find(Id)].Watched |= IsWord(Id);
-  for (uint32_t Id = 0; Id < Values.size(); ++Id)
-    Lives[Id].Watched = Lives[Find(Id)].Watched;
-  for (Instruction &I : K.Code)
-    for (uint32_t Id : getOperands(I))
-      if (Lives[Id].Watched && !(I.Flags & Instruction::Wgmma))
-        I.Flags |= Instruction::Watched;
+  for (const Instruction &i : k.code)
+    if ((i.flags & Instruction::Copy) && isWord(i.def(0)) && isWord(i.use(0)))
+      parent[find(i.def(0))] = find(i.use(0));
+  for (const Instruction &i : k.code)
+    if (i.flags & Instruction::Wgmma)
+      for (uint32_t id : getOperands(i))
+        lives[find(id)].watched |= isWord(id);
+  for (uint32_t id = 0; id < values.size(); ++id)
+    lives[id].watched = lives[find(id)].watched;
+  for (Instruction &i : k.code)
+    for (uint32_t id : getOperands(i))
+      if (lives[id].watched && !(i.flags & Instruction::Wgmma))
+        i.flags |= Instruction::Watched;
 }
 
-void SlotAssigner::place(uint32_t Id) {
-  Lives[Id].Placed = true;
-  Values[Id].At = K.NumSlots;
-  K.NumSlots += Values[Id].Bits == 64 ? 2 : 1;
+void SlotAssigner::place(uint32_t id) {
+  lives[id].placed = true;
+  values[id].at = k.numSlots;
+  k.numSlots += values[id].bits == 64 ? 2 : 1;
 }
 
 void SlotAssigner::placeTemporaries() {
   // Predicates keep all lanes in one word, so they share only with each other.
-  std::vector<Slot> Free[3];
-  auto PoolOf = [&](uint32_t Id) -> std::vector<Slot> & {
-    return Free[Values[Id].Bits == 1 ? 0 : Values[Id].Bits == 64 ? 1 : 2];
+  std::vector<Slot> free[3];
+  auto poolOf = [&](uint32_t id) -> std::vector<Slot> & {
+    return free[values[id].bits == 1 ? 0 : values[id].bits == 64 ? 1 : 2];
   };
-  for (uint32_t PC = 0; PC < K.Code.size(); ++PC) {
-    forEachValue(K.Code[PC], [&](uint32_t Id, bool) {
-      if (Lives[Id].Placed)
+  for (uint32_t pc = 0; pc < k.code.size(); ++pc) {
+    forEachValue(k.code[pc], [&](uint32_t id, bool) {
+      if (lives[id].placed)
         return;
-      if (PoolOf(Id).empty())
-        return place(Id);
-      Lives[Id].Placed = true;
-      Values[Id].At = PoolOf(Id).back();
-      PoolOf(Id).pop_back();
+      if (poolOf(id).empty())
+        return place(id);
+      lives[id].placed = true;
+      values[id].at = poolOf(id).back();
+      poolOf(id).pop_back();
     });
-    forEachValue(K.Code[PC], [&](uint32_t Id, bool) {
-      Life &L = Lives[Id];
-      if (L.LastPC == PC && !L.Lasting && !L.Watched &&
-          std::exchange(L.Used, false))
-        PoolOf(Id).push_back(Values[Id].At);
+    forEachValue(k.code[pc], [&](uint32_t id, bool) {
+      Life &l = lives[id];
+      if (l.lastPc == pc && !l.lasting && !l.watched &&
+          std::exchange(l.used, false))
+        poolOf(id).push_back(values[id].at);
     });
   }
 }
@@ -177,37 +177,37 @@ void SlotAssigner::placeTemporaries() {
 void SlotAssigner::run() {
   findLives();
   findWatched();
-  auto PlaceAll = [&](auto Wanted) {
-    for (uint32_t Id = 0; Id < Values.size(); ++Id)
-      if (Lives[Id].Used && !Lives[Id].Placed && Wanted(Lives[Id], Values[Id]))
-        place(Id);
-    return K.NumSlots;
+  auto placeAll = [&](auto wanted) {
+    for (uint32_t id = 0; id < values.size(); ++id)
+      if (lives[id].used && !lives[id].placed && wanted(lives[id], values[id]))
+        place(id);
+    return k.numSlots;
   };
-  K.WatchedSlots = PlaceAll([](Life &L, Value &) { return L.Watched; });
-  K.LastingSlots = PlaceAll(
-      [](Life &L, Value &V) { return L.Lasting && V.Is == Value::Register; });
-  PlaceAll([](Life &, Value &V) { return V.Is != Value::Register; });
+  k.watchedSlots = placeAll([](Life &l, Value &) { return l.watched; });
+  k.lastingSlots = placeAll(
+      [](Life &l, Value &v) { return l.lasting && v.is == Value::Register; });
+  placeAll([](Life &, Value &v) { return v.is != Value::Register; });
   placeTemporaries();
 
-  for (uint32_t Id = 0; Id < Values.size(); ++Id)
-    if (Lives[Id].Placed && Values[Id].Is != Value::Register)
-      K.Presets.push_back(Values[Id]);
-  for (Slot &Operand : K.OperandPool)
-    Operand = Values[Operand].At;
-  for (Instruction &I : K.Code)
-    if (I.Flags & Instruction::Guarded)
-      I.Guard = Values[I.Guard].At;
+  for (uint32_t id = 0; id < values.size(); ++id)
+    if (lives[id].placed && values[id].is != Value::Register)
+      k.presets.push_back(values[id]);
+  for (Slot &operand : k.operandPool)
+    operand = values[operand].at;
+  for (Instruction &i : k.code)
+    if (i.flags & Instruction::Guarded)
+      i.guard = values[i.guard].at;
 }
 
-void layOut(Kernel &K, std::vector<Value> &Values) {
-  const Slot *Next = K.OperandPool.data();
-  for (Instruction &I : K.Code) {
-    I.Operands = Next;
-    Next += I.NumDefs + I.NumUses;
+void layOut(Kernel &k, std::vector<Value> &values) {
+  const Slot *next = k.operandPool.data();
+  for (Instruction &i : k.code) {
+    i.operands = next;
+    next += i.numDefs + i.numUses;
   }
-  markLeaders(K);
-  rankInstructions(K);
-  SlotAssigner(K, Values).run();
+  markLeaders(k);
+  rankInstructions(k);
+  SlotAssigner(k, values).run();
 }
 
 } // namespace ncd::sim

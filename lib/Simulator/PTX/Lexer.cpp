@@ -6,115 +6,115 @@
 
 namespace ncd::sim {
 
-static bool isDigit(char C) { return C >= '0' && C <= '9'; }
+static bool isDigit(char c) { return c >= '0' && c <= '9'; }
 
-static bool isWordPart(char C) {
-  return isDigit(C) || (C >= 'a' && C <= 'z') || (C >= 'A' && C <= 'Z') ||
-         C == '_' || C == '$';
+static bool isWordPart(char c) {
+  return isDigit(c) || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') ||
+         c == '_' || c == '$';
 }
 
 void Lexer::skipBlanks() {
   while (true) {
-    size_t End = Position + 1;
+    size_t end = position + 1;
     if (at() == '/' && at(1) == '/') {
-      End = std::min(Source.find('\n', Position), Source.size());
+      end = std::min(source.find('\n', position), source.size());
     } else if (at() == '/' && at(1) == '*') {
-      End = Source.find("*/", Position + 2);
-      if (End == Source.npos)
+      end = source.find("*/", position + 2);
+      if (end == source.npos)
         fail("a comment is never closed");
-      End += 2;
+      end += 2;
     } else if (at() != ' ' && at() != '\t' && at() != '\r' && at() != '\n') {
       return;
     }
-    for (; Position < End; ++Position)
-      Next.Line += at() == '\n';
+    for (; position < end; ++position)
+      next.line += at() == '\n';
   }
 }
 
-void Lexer::scanWord(bool WithDots) {
-  ++Position;
+void Lexer::scanWord(bool withDots) {
+  ++position;
   while (true) {
-    if (isWordPart(at()) || (WithDots && at() == '.'))
-      ++Position;
+    if (isWordPart(at()) || (withDots && at() == '.'))
+      ++position;
     else if (at() == ':' && at(1) == ':')
-      Position += 2;
+      position += 2;
     else
       return;
   }
 }
 
 Token::Kind Lexer::scan() {
-  size_t Start = Position;
-  char First = at();
-  if (Position == Source.size())
+  size_t start = position;
+  char first = at();
+  if (position == source.size())
     return Token::End;
-  if (First == '"') {
-    Position = Source.find_first_of("\"\n", Position + 1);
-    if (Position == Source.npos || at() != '"')
+  if (first == '"') {
+    position = source.find_first_of("\"\n", position + 1);
+    if (position == source.npos || at() != '"')
       fail("a string is never closed");
-    ++Position;
+    ++position;
     return Token::String;
   }
-  if (First == '.') {
-    scanWord(/*WithDots=*/false);
+  if (first == '.') {
+    scanWord(/*withDots=*/false);
     return Token::Directive;
   }
-  if (isDigit(First)) {
-    scanWord(/*WithDots=*/true);
-    std::string_view Text = Source.substr(Start, Position - Start);
-    bool HasExponent =
-        Text.find_first_not_of("0123456789.") == Text.size() - 1 &&
-        (Text.back() == 'e' || Text.back() == 'E');
-    if (HasExponent && (at() == '+' || at() == '-'))
-      scanWord(/*WithDots=*/false);
+  if (isDigit(first)) {
+    scanWord(/*withDots=*/true);
+    std::string_view text = source.substr(start, position - start);
+    bool hasExponent =
+        text.find_first_not_of("0123456789.") == text.size() - 1 &&
+        (text.back() == 'e' || text.back() == 'E');
+    if (hasExponent && (at() == '+' || at() == '-'))
+      scanWord(/*withDots=*/false);
     return Token::Number;
   }
-  if (isWordPart(First) || First == '%') {
-    scanWord(/*WithDots=*/true);
+  if (isWordPart(first) || first == '%') {
+    scanWord(/*withDots=*/true);
     return Token::Word;
   }
-  if (First <= ' ' || First > '~')
-    fail(concat("the byte ", hex(uint8_t(First)), " is not PTX text"));
-  ++Position;
+  if (first <= ' ' || first > '~')
+    fail(concat("the byte ", hex(uint8_t(first)), " is not PTX text"));
+  ++position;
   return Token::Symbol;
 }
 
 Token Lexer::take() {
-  Token Taken = Next;
-  LastLine = Taken.Line;
+  Token taken = next;
+  lastLine = taken.line;
   skipBlanks();
-  size_t Start = Position;
-  Next.Is = scan();
-  Next.Text = Source.substr(Start, Position - Start);
-  return Taken;
+  size_t start = position;
+  next.is = scan();
+  next.text = source.substr(start, position - start);
+  return taken;
 }
 
-bool Lexer::take(std::string_view Text) {
-  if (Next.Text != Text)
+bool Lexer::take(std::string_view text) {
+  if (next.text != text)
     return false;
   take();
   return true;
 }
 
-void Lexer::expect(std::string_view Text) {
-  if (!take(Text))
-    failExpecting(concat("'", Text, "'"));
+void Lexer::expect(std::string_view text) {
+  if (!take(text))
+    failExpecting(concat("'", text, "'"));
 }
 
-Token Lexer::expect(Token::Kind Kind, std::string_view What) {
-  if (Next.Is != Kind)
-    failExpecting(What);
+Token Lexer::expect(Token::Kind kind, std::string_view what) {
+  if (next.is != kind)
+    failExpecting(what);
   return take();
 }
 
-void Lexer::fail(const std::string &Cause) const {
-  throw Fault(FaultKind::InvalidPTX, Cause, {.Line = Next.Line});
+void Lexer::fail(const std::string &cause) const {
+  throw Fault(FaultKind::InvalidPTX, cause, {.line = next.line});
 }
 
-void Lexer::failExpecting(std::string_view What) const {
-  if (Next.Is == Token::End)
-    fail(concat("expected ", What, ", but the text ends"));
-  fail(concat("expected ", What, ", not '", Next.Text.substr(0, 40), "'"));
+void Lexer::failExpecting(std::string_view what) const {
+  if (next.is == Token::End)
+    fail(concat("expected ", what, ", but the text ends"));
+  fail(concat("expected ", what, ", not '", next.text.substr(0, 40), "'"));
 }
 
 } // namespace ncd::sim

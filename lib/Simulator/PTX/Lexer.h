@@ -16,39 +16,39 @@ struct Token {
     String,
     Symbol, ///< One character of punctuation.
   };
-  Kind Is = End;
-  std::string_view Text;
-  unsigned Line = 1;
+  Kind is = End;
+  std::string_view text;
+  unsigned line = 1;
 };
 
 class Lexer {
 public:
-  explicit Lexer(std::string_view Source) : Source(Source) { take(); }
+  explicit Lexer(std::string_view source) : source(source) { take(); }
 
-  const Token &peek() const { return Next; }
+  const Token &peek() const { return next; }
   Token take();
   /// The line of the token that was taken last.
-  unsigned getLastLine() const { return LastLine; }
-  /// Takes the next token if it is spelled `Text`.
-  bool take(std::string_view Text);
-  void expect(std::string_view Text);
-  Token expect(Token::Kind Kind, std::string_view What);
+  unsigned getLastLine() const { return lastLine; }
+  /// Takes the next token if it is spelled `text`.
+  bool take(std::string_view text);
+  void expect(std::string_view text);
+  Token expect(Token::Kind kind, std::string_view what);
 
-  [[noreturn]] void fail(const std::string &Cause) const;
-  [[noreturn]] void failExpecting(std::string_view What) const;
+  [[noreturn]] void fail(const std::string &cause) const;
+  [[noreturn]] void failExpecting(std::string_view what) const;
 
 private:
-  char at(size_t Ahead = 0) const {
-    return Position + Ahead < Source.size() ? Source[Position + Ahead] : '\0';
+  char at(size_t ahead = 0) const {
+    return position + ahead < source.size() ? source[position + ahead] : '\0';
   }
   void skipBlanks();
   Token::Kind scan();
-  void scanWord(bool WithDots);
+  void scanWord(bool withDots);
 
-  std::string_view Source;
-  size_t Position = 0;
-  Token Next;
-  unsigned LastLine = 1;
+  std::string_view source;
+  size_t position = 0;
+  Token next;
+  unsigned lastLine = 1;
 };
 
 } // namespace ncd::sim

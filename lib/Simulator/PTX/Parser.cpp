@@ -9,49 +9,49 @@ namespace ncd::sim {
 namespace {
 
 // Bounds on the input, far above what compilers write.
-constexpr size_t MaxSourceBytes = size_t(64) << 20;
-constexpr unsigned MaxNesting = 32;
-constexpr uint64_t MaxVariableBytes = uint64_t(1) << 30;
-constexpr size_t MaxOperands = 256;
+constexpr size_t maxSourceBytes = size_t(64) << 20;
+constexpr unsigned maxNesting = 32;
+constexpr uint64_t maxVariableBytes = uint64_t(1) << 30;
+constexpr size_t maxOperands = 256;
 
 class Parser {
 public:
-  explicit Parser(std::string_view Source) : Lex(Source) {}
+  explicit Parser(std::string_view source) : lex(source) {}
   SyntaxTree parseModule();
 
 private:
   Target parseHeader();
   bool skipAnnotation();
-  Function parseFunction(bool IsKernel);
+  Function parseFunction(bool isKernel);
   std::vector<Variable> parseParameters();
-  bool parseBound(LaunchBounds &Bounds);
+  bool parseBound(LaunchBounds &bounds);
   Dim3 parseDim3();
-  Scope parseScope(unsigned Depth);
-  Operation parseOperation(Token First, std::optional<Operand> Guard,
-                           Token Opcode);
+  Scope parseScope(unsigned depth);
+  Operation parseOperation(Token first, std::optional<Operand> guard,
+                           Token opcode);
 
   std::optional<Space> takeSpace();
-  Variable parseVariableType(Space In);
-  Variable parseDeclarator(Variable Var);
-  std::vector<Variable> parseVariables(Space In);
-  void parseInitializer(Variable &Var, unsigned Depth);
+  Variable parseVariableType(Space in);
+  Variable parseDeclarator(Variable var);
+  std::vector<Variable> parseVariables(Space in);
+  void parseInitializer(Variable &var, unsigned depth);
 
-  Operand parseOperand(unsigned Depth);
-  Operand parseGroup(Operand::Kind Kind, std::string_view Close,
-                     unsigned Depth);
+  Operand parseOperand(unsigned depth);
+  Operand parseGroup(Operand::Kind kind, std::string_view close,
+                     unsigned depth);
   Operand parseScalar();
   Operand parseNumber();
   uint32_t parseCount();
-  void checkNesting(unsigned Depth) const;
+  void checkNesting(unsigned depth) const;
 
-  Lexer Lex;
+  Lexer lex;
 };
 
 } // namespace
 
-void Parser::checkNesting(unsigned Depth) const {
-  if (Depth > MaxNesting)
-    Lex.fail(concat("brackets nest more than ", MaxNesting, " deep"));
+void Parser::checkNesting(unsigned depth) const {
+  if (depth > maxNesting)
+    lex.fail(concat("brackets nest more than ", maxNesting, " deep"));
 }
 
 //===----------------------------------------------------------------------===//
@@ -59,96 +59,96 @@ void Parser::checkNesting(unsigned Depth) const {
 //===----------------------------------------------------------------------===//
 
 template <typename T, typename... Base>
-static bool convert(std::string_view Text, T &Value, Base... Radix) {
-  const char *End = Text.data() + Text.size();
-  auto Result = std::from_chars(Text.data(), End, Value, Radix...);
-  return Result.ec == std::errc() && Result.ptr == End;
+static bool convert(std::string_view text, T &value, Base... radix) {
+  const char *end = text.data() + text.size();
+  auto result = std::from_chars(text.data(), end, value, radix...);
+  return result.ec == std::errc() && result.ptr == end;
 }
 
-static bool convertNumber(std::string_view Text, Operand &Number) {
-  char Prefix = Text.size() > 2 && Text[0] == '0' ? char(Text[1] | 0x20) : ' ';
-  if (Prefix == 'f' || Prefix == 'd') {
-    Number.Is = Prefix == 'f' ? Operand::Float32 : Operand::Float64;
-    return Text.size() == (Prefix == 'f' ? 10 : 18) &&
-           convert(Text.substr(2), Number.Value, 16);
+static bool convertNumber(std::string_view text, Operand &number) {
+  char prefix = text.size() > 2 && text[0] == '0' ? char(text[1] | 0x20) : ' ';
+  if (prefix == 'f' || prefix == 'd') {
+    number.is = prefix == 'f' ? Operand::Float32 : Operand::Float64;
+    return text.size() == (prefix == 'f' ? 10 : 18) &&
+           convert(text.substr(2), number.value, 16);
   }
-  if (Text.ends_with('U'))
-    Text.remove_suffix(1);
-  if (Prefix == 'x' || Prefix == 'b')
-    return convert(Text.substr(2), Number.Value, Prefix == 'x' ? 16 : 2);
-  if (Text.find_first_of(".eE") == Text.npos)
-    return convert(Text, Number.Value, Text[0] == '0' ? 8 : 10);
-  double Value = 0;
-  bool Valid = convert(Text, Value);
-  Number.Is = Operand::Float64;
-  Number.Value = std::bit_cast<uint64_t>(Value);
-  return Valid;
+  if (text.ends_with('U'))
+    text.remove_suffix(1);
+  if (prefix == 'x' || prefix == 'b')
+    return convert(text.substr(2), number.value, prefix == 'x' ? 16 : 2);
+  if (text.find_first_of(".eE") == text.npos)
+    return convert(text, number.value, text[0] == '0' ? 8 : 10);
+  double value = 0;
+  bool valid = convert(text, value);
+  number.is = Operand::Float64;
+  number.value = std::bit_cast<uint64_t>(value);
+  return valid;
 }
 
 Operand Parser::parseNumber() {
-  bool Negative = Lex.take("-");
-  Operand Number;
-  if (Lex.peek().Is != Token::Number || !convertNumber(Lex.peek().Text, Number))
-    Lex.failExpecting("a number");
-  Lex.take();
-  if (Negative && Number.Is == Operand::Integer)
-    Number.Value = -Number.Value;
-  else if (Negative)
-    Number.Value ^= uint64_t(1) << (Number.Is == Operand::Float32 ? 31 : 63);
-  return Number;
+  bool negative = lex.take("-");
+  Operand number;
+  if (lex.peek().is != Token::Number || !convertNumber(lex.peek().text, number))
+    lex.failExpecting("a number");
+  lex.take();
+  if (negative && number.is == Operand::Integer)
+    number.value = -number.value;
+  else if (negative)
+    number.value ^= uint64_t(1) << (number.is == Operand::Float32 ? 31 : 63);
+  return number;
 }
 
 uint32_t Parser::parseCount() {
-  Operand Number = parseNumber();
-  if (Number.Is != Operand::Integer || Number.Value > MaxVariableBytes)
-    Lex.fail(concat("expected a count of at most ", MaxVariableBytes));
-  return Number.Value;
+  Operand number = parseNumber();
+  if (number.is != Operand::Integer || number.value > maxVariableBytes)
+    lex.fail(concat("expected a count of at most ", maxVariableBytes));
+  return number.value;
 }
 
 Operand Parser::parseScalar() {
-  Operand Result;
-  bool Negated = Lex.take("!");
-  if (Negated || Lex.peek().Is == Token::Word)
-    Result = {Operand::Named, Negated, Lex.expect(Token::Word, "a name").Text};
-  else if (Lex.peek().Is == Token::Number || Lex.peek().Text == "-")
-    Result = parseNumber();
+  Operand result;
+  bool negated = lex.take("!");
+  if (negated || lex.peek().is == Token::Word)
+    result = {Operand::Named, negated, lex.expect(Token::Word, "a name").text};
+  else if (lex.peek().is == Token::Number || lex.peek().text == "-")
+    result = parseNumber();
   else
-    Lex.failExpecting("an operand");
-  while (Lex.take("+") || Lex.peek().Text == "-") {
-    Operand Offset = parseNumber();
-    if (Offset.Is != Operand::Integer)
-      Lex.fail("an offset must be an integer");
-    Result.Value += Offset.Value;
+    lex.failExpecting("an operand");
+  while (lex.take("+") || lex.peek().text == "-") {
+    Operand offset = parseNumber();
+    if (offset.is != Operand::Integer)
+      lex.fail("an offset must be an integer");
+    result.value += offset.value;
   }
-  return Result;
+  return result;
 }
 
-Operand Parser::parseGroup(Operand::Kind Kind, std::string_view Close,
-                           unsigned Depth) {
-  checkNesting(Depth);
-  Operand Group{Kind};
-  if (Kind == Operand::List && Lex.take(Close))
-    return Group;
+Operand Parser::parseGroup(Operand::Kind kind, std::string_view close,
+                           unsigned depth) {
+  checkNesting(depth);
+  Operand group{kind};
+  if (kind == Operand::List && lex.take(close))
+    return group;
   do {
-    if (Group.Items.size() == MaxOperands)
-      Lex.fail(concat("a list has more than ", MaxOperands, " operands"));
-    Group.Items.push_back(parseOperand(Depth + 1));
-  } while (Lex.take(","));
-  Lex.expect(Close);
-  return Group;
+    if (group.items.size() == maxOperands)
+      lex.fail(concat("a list has more than ", maxOperands, " operands"));
+    group.items.push_back(parseOperand(depth + 1));
+  } while (lex.take(","));
+  lex.expect(close);
+  return group;
 }
 
-Operand Parser::parseOperand(unsigned Depth) {
-  if (Lex.take("{"))
-    return parseGroup(Operand::Vector, "}", Depth);
-  if (Lex.take("["))
-    return parseGroup(Operand::Address, "]", Depth);
-  if (Lex.take("("))
-    return parseGroup(Operand::List, ")", Depth);
-  Operand First = parseScalar();
-  if (!Lex.take("|"))
-    return First;
-  return {.Is = Operand::Pair, .Items = {First, parseScalar()}};
+Operand Parser::parseOperand(unsigned depth) {
+  if (lex.take("{"))
+    return parseGroup(Operand::Vector, "}", depth);
+  if (lex.take("["))
+    return parseGroup(Operand::Address, "]", depth);
+  if (lex.take("("))
+    return parseGroup(Operand::List, ")", depth);
+  Operand first = parseScalar();
+  if (!lex.take("|"))
+    return first;
+  return {.is = Operand::Pair, .items = {first, parseScalar()}};
 }
 
 //===----------------------------------------------------------------------===//
@@ -156,96 +156,96 @@ Operand Parser::parseOperand(unsigned Depth) {
 //===----------------------------------------------------------------------===//
 
 std::optional<Space> Parser::takeSpace() {
-  if (Lex.take(".reg"))
+  if (lex.take(".reg"))
     return Space::Register;
-  if (Lex.take(".global") || Lex.take(".const"))
+  if (lex.take(".global") || lex.take(".const"))
     return Space::Global;
-  if (Lex.take(".shared"))
+  if (lex.take(".shared"))
     return Space::Shared;
-  if (Lex.take(".local"))
+  if (lex.take(".local"))
     return Space::Local;
-  if (Lex.take(".param"))
+  if (lex.take(".param"))
     return Space::Param;
   return std::nullopt;
 }
 
-Variable Parser::parseVariableType(Space In) {
-  Variable Var{.Line = Lex.peek().Line, .In = In};
-  std::optional<Type> Element;
-  bool IsPointer = false;
-  while (Lex.peek().Is == Token::Directive) {
-    if (Lex.take(".ptr")) {
-      IsPointer = true;
+Variable Parser::parseVariableType(Space in) {
+  Variable var{.line = lex.peek().line, .in = in};
+  std::optional<Type> element;
+  bool isPointer = false;
+  while (lex.peek().is == Token::Directive) {
+    if (lex.take(".ptr")) {
+      isPointer = true;
       takeSpace();
-    } else if (Lex.take(".align")) {
-      uint32_t Alignment = parseCount();
-      if (!std::has_single_bit(Alignment) || Alignment > 65536)
-        Lex.fail("an alignment must be a power of two, at most 65536");
+    } else if (lex.take(".align")) {
+      uint32_t alignment = parseCount();
+      if (!std::has_single_bit(alignment) || alignment > 65536)
+        lex.fail("an alignment must be a power of two, at most 65536");
       // After .ptr, it describes what the parameter points to.
-      Var.Alignment = IsPointer ? Var.Alignment : Alignment;
-    } else if (!Element && (Element = findType(Lex.peek().Text.substr(1)))) {
-      Lex.take();
+      var.alignment = isPointer ? var.alignment : alignment;
+    } else if (!element && (element = findType(lex.peek().text.substr(1)))) {
+      lex.take();
     } else {
-      Lex.failExpecting("a scalar type or a name");
+      lex.failExpecting("a scalar type or a name");
     }
   }
-  if (!Element || (Element == Type::Pred && In != Space::Register))
-    Lex.failExpecting("a type");
-  Var.Element = *Element;
-  Var.Bytes = getBytes(*Element);
-  Var.Alignment = std::max<uint32_t>(Var.Alignment, Var.Bytes);
-  return Var;
+  if (!element || (element == Type::Pred && in != Space::Register))
+    lex.failExpecting("a type");
+  var.element = *element;
+  var.bytes = getBytes(*element);
+  var.alignment = std::max<uint32_t>(var.alignment, var.bytes);
+  return var;
 }
 
-Variable Parser::parseDeclarator(Variable Var) {
-  Var.Name = Lex.expect(Token::Word, "a name").Text;
-  if (Var.In == Space::Register) {
-    if (Lex.take("<")) {
-      Var.Range = parseCount();
-      Lex.expect(">");
+Variable Parser::parseDeclarator(Variable var) {
+  var.name = lex.expect(Token::Word, "a name").text;
+  if (var.in == Space::Register) {
+    if (lex.take("<")) {
+      var.range = parseCount();
+      lex.expect(">");
     }
-    return Var;
+    return var;
   }
-  while (Lex.take("[")) {
-    if (Lex.peek().Text == "]")
-      Var.Unsized = true;
+  while (lex.take("[")) {
+    if (lex.peek().text == "]")
+      var.unsized = true;
     else
-      Var.Bytes *= parseCount();
-    if (Var.Bytes > MaxVariableBytes)
-      Lex.fail(concat("a variable has more than ", MaxVariableBytes, " bytes"));
-    Lex.expect("]");
+      var.bytes *= parseCount();
+    if (var.bytes > maxVariableBytes)
+      lex.fail(concat("a variable has more than ", maxVariableBytes, " bytes"));
+    lex.expect("]");
   }
-  return Var;
+  return var;
 }
 
-void Parser::parseInitializer(Variable &Var, unsigned Depth) {
-  checkNesting(Depth);
-  if (!Lex.take("{")) {
-    Var.Initializer.push_back(parseNumber());
+void Parser::parseInitializer(Variable &var, unsigned depth) {
+  checkNesting(depth);
+  if (!lex.take("{")) {
+    var.initializer.push_back(parseNumber());
     return;
   }
   do
-    parseInitializer(Var, Depth + 1);
-  while (Lex.take(","));
-  Lex.expect("}");
+    parseInitializer(var, depth + 1);
+  while (lex.take(","));
+  lex.expect("}");
 }
 
-std::vector<Variable> Parser::parseVariables(Space In) {
-  Variable Common = parseVariableType(In);
-  std::vector<Variable> Variables;
+std::vector<Variable> Parser::parseVariables(Space in) {
+  Variable common = parseVariableType(in);
+  std::vector<Variable> variables;
   do {
-    Variable &Var = Variables.emplace_back(parseDeclarator(Common));
-    if (In != Space::Global || !Lex.take("="))
+    Variable &var = variables.emplace_back(parseDeclarator(common));
+    if (in != Space::Global || !lex.take("="))
       continue;
-    parseInitializer(Var, 0);
-    uint64_t Bytes = Var.Initializer.size() * getBytes(Var.Element);
-    if (Var.Unsized)
-      Var.Bytes = Bytes;
-    if (Bytes > Var.Bytes)
-      Lex.fail(concat(Var.Name, " has more initial values than elements"));
-  } while (Lex.take(","));
-  Lex.expect(";");
-  return Variables;
+    parseInitializer(var, 0);
+    uint64_t bytes = var.initializer.size() * getBytes(var.element);
+    if (var.unsized)
+      var.bytes = bytes;
+    if (bytes > var.bytes)
+      lex.fail(concat(var.name, " has more initial values than elements"));
+  } while (lex.take(","));
+  lex.expect(";");
+  return variables;
 }
 
 //===----------------------------------------------------------------------===//
@@ -254,174 +254,174 @@ std::vector<Variable> Parser::parseVariables(Space In) {
 
 /// Skips what does not affect execution: debug information and pragmas.
 bool Parser::skipAnnotation() {
-  unsigned Line = Lex.peek().Line;
-  if (Lex.take(".loc") || Lex.take(".file")) {
-    while (Lex.peek().Line == Line && Lex.peek().Is != Token::End)
-      Lex.take();
+  unsigned line = lex.peek().line;
+  if (lex.take(".loc") || lex.take(".file")) {
+    while (lex.peek().line == line && lex.peek().is != Token::End)
+      lex.take();
     return true;
   }
-  std::string_view Close;
-  if (Lex.take(".section"))
-    Close = "}";
-  else if (Lex.take(".pragma"))
-    Close = ";";
+  std::string_view close;
+  if (lex.take(".section"))
+    close = "}";
+  else if (lex.take(".pragma"))
+    close = ";";
   else
     return false;
-  while (Lex.peek().Text != Close && Lex.peek().Is != Token::End)
-    Lex.take();
-  Lex.expect(Close);
+  while (lex.peek().text != close && lex.peek().is != Token::End)
+    lex.take();
+  lex.expect(close);
   return true;
 }
 
-Operation Parser::parseOperation(Token First, std::optional<Operand> Guard,
-                                 Token Opcode) {
-  Operation Op{
-      .Line = First.Line, .Guard = std::move(Guard), .Opcode = Opcode.Text};
-  if (Lex.peek().Text != ";") {
+Operation Parser::parseOperation(Token first, std::optional<Operand> guard,
+                                 Token opcode) {
+  Operation op{
+      .line = first.line, .guard = std::move(guard), .opcode = opcode.text};
+  if (lex.peek().text != ";") {
     do {
-      if (Op.Operands.size() == MaxOperands)
-        Lex.fail(concat("more than ", MaxOperands, " operands"));
-      Op.Operands.push_back(parseOperand(0));
-    } while (Lex.take(","));
+      if (op.operands.size() == maxOperands)
+        lex.fail(concat("more than ", maxOperands, " operands"));
+      op.operands.push_back(parseOperand(0));
+    } while (lex.take(","));
   }
-  Op.Text = {First.Text.data(), Lex.peek().Text.data()};
-  Lex.expect(";");
-  return Op;
+  op.text = {first.text.data(), lex.peek().text.data()};
+  lex.expect(";");
+  return op;
 }
 
-Scope Parser::parseScope(unsigned Depth) {
-  checkNesting(Depth);
-  Scope Result;
-  auto &Statements = Result.Statements;
-  while (!Lex.take("}")) {
-    if (skipAnnotation() || Lex.take(";"))
+Scope Parser::parseScope(unsigned depth) {
+  checkNesting(depth);
+  Scope result;
+  auto &statements = result.statements;
+  while (!lex.take("}")) {
+    if (skipAnnotation() || lex.take(";"))
       continue;
-    Token First = Lex.peek();
-    if (Lex.take("{")) {
-      Statements.emplace_back(parseScope(Depth + 1));
-    } else if (std::optional<Space> In = takeSpace()) {
-      for (Variable &Var : parseVariables(*In))
-        Statements.emplace_back(std::move(Var));
+    Token first = lex.peek();
+    if (lex.take("{")) {
+      statements.emplace_back(parseScope(depth + 1));
+    } else if (std::optional<Space> in = takeSpace()) {
+      for (Variable &var : parseVariables(*in))
+        statements.emplace_back(std::move(var));
     } else {
-      std::optional<Operand> Guard;
-      if (Lex.take("@")) {
-        bool Negated = Lex.take("!");
-        Guard = {Operand::Named, Negated,
-                 Lex.expect(Token::Word, "a predicate").Text};
+      std::optional<Operand> guard;
+      if (lex.take("@")) {
+        bool negated = lex.take("!");
+        guard = {Operand::Named, negated,
+                 lex.expect(Token::Word, "a predicate").text};
       }
-      Token Word = Lex.expect(Token::Word, "an instruction");
-      if (!Guard && Lex.take(":"))
-        Statements.emplace_back(Label{Word.Text, Word.Line});
+      Token word = lex.expect(Token::Word, "an instruction");
+      if (!guard && lex.take(":"))
+        statements.emplace_back(Label{word.text, word.line});
       else
-        Statements.emplace_back(parseOperation(First, Guard, Word));
+        statements.emplace_back(parseOperation(first, guard, word));
     }
   }
-  return Result;
+  return result;
 }
 
 std::vector<Variable> Parser::parseParameters() {
-  std::vector<Variable> Parameters;
-  if (!Lex.take("(") || Lex.take(")"))
-    return Parameters;
+  std::vector<Variable> parameters;
+  if (!lex.take("(") || lex.take(")"))
+    return parameters;
   do {
-    Lex.expect(".param");
-    Parameters.push_back(parseDeclarator(parseVariableType(Space::Param)));
-  } while (Lex.take(","));
-  Lex.expect(")");
-  return Parameters;
+    lex.expect(".param");
+    parameters.push_back(parseDeclarator(parseVariableType(Space::Param)));
+  } while (lex.take(","));
+  lex.expect(")");
+  return parameters;
 }
 
 Dim3 Parser::parseDim3() {
-  Dim3 Size{parseCount()};
-  if (Lex.take(","))
-    Size.Y = parseCount();
-  if (Lex.take(","))
-    Size.Z = parseCount();
-  if (!Size.X || !Size.Y || !Size.Z || (Size.X | Size.Y | Size.Z) > 65535)
-    Lex.fail("a dimension must be from 1 to 65535");
-  return Size;
+  Dim3 size{parseCount()};
+  if (lex.take(","))
+    size.y = parseCount();
+  if (lex.take(","))
+    size.z = parseCount();
+  if (!size.x || !size.y || !size.z || (size.x | size.y | size.z) > 65535)
+    lex.fail("a dimension must be from 1 to 65535");
+  return size;
 }
 
-bool Parser::parseBound(LaunchBounds &Bounds) {
-  if (Lex.take(".maxntid"))
-    Bounds.MaxThreads = parseDim3();
-  else if (Lex.take(".reqntid"))
-    Bounds.RequiredThreads = parseDim3();
-  else if (Lex.take(".reqnctapercluster"))
-    Bounds.RequiredCluster = parseDim3();
-  else if (Lex.take(".minnctapersm"))
-    Bounds.MinBlocksPerSM = parseCount();
-  else if (Lex.take(".maxnreg"))
-    Bounds.MaxRegisters = parseCount();
-  else if (Lex.take(".maxclusterrank"))
-    Bounds.MaxClusterRank = parseCount();
-  else if (Lex.take(".explicitcluster"))
-    Bounds.ExplicitCluster = true;
+bool Parser::parseBound(LaunchBounds &bounds) {
+  if (lex.take(".maxntid"))
+    bounds.maxThreads = parseDim3();
+  else if (lex.take(".reqntid"))
+    bounds.requiredThreads = parseDim3();
+  else if (lex.take(".reqnctapercluster"))
+    bounds.requiredCluster = parseDim3();
+  else if (lex.take(".minnctapersm"))
+    bounds.minBlocksPerSm = parseCount();
+  else if (lex.take(".maxnreg"))
+    bounds.maxRegisters = parseCount();
+  else if (lex.take(".maxclusterrank"))
+    bounds.maxClusterRank = parseCount();
+  else if (lex.take(".explicitcluster"))
+    bounds.explicitCluster = true;
   else
-    return Lex.take(".noreturn") || skipAnnotation();
+    return lex.take(".noreturn") || skipAnnotation();
   return true;
 }
 
-Function Parser::parseFunction(bool IsKernel) {
-  Function Func{.Line = Lex.peek().Line, .IsKernel = IsKernel};
-  if (!IsKernel)
-    Func.Results = parseParameters();
-  Func.Name = Lex.expect(Token::Word, "a function's name").Text;
-  Func.Parameters = parseParameters();
-  while (parseBound(Func.Bounds)) {
+Function Parser::parseFunction(bool isKernel) {
+  Function func{.line = lex.peek().line, .isKernel = isKernel};
+  if (!isKernel)
+    func.results = parseParameters();
+  func.name = lex.expect(Token::Word, "a function's name").text;
+  func.parameters = parseParameters();
+  while (parseBound(func.bounds)) {
   }
-  if (!IsKernel && Lex.take(";"))
-    return Func;
-  Lex.expect("{");
-  Func.Body = parseScope(0);
-  Func.Body->Statements.emplace_back(
-      Operation{.Text = "}", .Line = Lex.getLastLine(), .Opcode = "ret"});
-  return Func;
+  if (!isKernel && lex.take(";"))
+    return func;
+  lex.expect("{");
+  func.body = parseScope(0);
+  func.body->statements.emplace_back(
+      Operation{.text = "}", .line = lex.getLastLine(), .opcode = "ret"});
+  return func;
 }
 
 Target Parser::parseHeader() {
-  Lex.expect(".version");
-  Lex.expect(Token::Number, "a version");
-  Lex.expect(".target");
-  std::string_view Name = Lex.peek().Text;
-  if (Name != "sm_80" && Name != "sm_86" && Name != "sm_89" &&
-      Name != "sm_90" && Name != "sm_90a")
-    Lex.failExpecting("the target sm_80, sm_86, sm_89, sm_90 or sm_90a");
-  Target For{.Specific = Name.ends_with('a')};
-  convert(Name.substr(3, 2), For.Capability);
-  Lex.take();
-  if (Lex.take(","))
-    Lex.expect("debug");
-  Lex.expect(".address_size");
-  Lex.expect("64");
-  return For;
+  lex.expect(".version");
+  lex.expect(Token::Number, "a version");
+  lex.expect(".target");
+  std::string_view name = lex.peek().text;
+  if (name != "sm_80" && name != "sm_86" && name != "sm_89" &&
+      name != "sm_90" && name != "sm_90a")
+    lex.failExpecting("the target sm_80, sm_86, sm_89, sm_90 or sm_90a");
+  Target target{.specific = name.ends_with('a')};
+  convert(name.substr(3, 2), target.capability);
+  lex.take();
+  if (lex.take(","))
+    lex.expect("debug");
+  lex.expect(".address_size");
+  lex.expect("64");
+  return target;
 }
 
 SyntaxTree Parser::parseModule() {
-  SyntaxTree Tree{parseHeader()};
-  while (Lex.peek().Is != Token::End) {
-    if (skipAnnotation() || Lex.take(".visible") || Lex.take(".extern") ||
-        Lex.take(".weak") || Lex.take(".common"))
+  SyntaxTree tree{parseHeader()};
+  while (lex.peek().is != Token::End) {
+    if (skipAnnotation() || lex.take(".visible") || lex.take(".extern") ||
+        lex.take(".weak") || lex.take(".common"))
       continue;
-    bool IsKernel = Lex.take(".entry");
-    if (IsKernel || Lex.take(".func")) {
-      Tree.Functions.push_back(parseFunction(IsKernel));
+    bool isKernel = lex.take(".entry");
+    if (isKernel || lex.take(".func")) {
+      tree.functions.push_back(parseFunction(isKernel));
       continue;
     }
-    std::optional<Space> In = takeSpace();
-    if (In != Space::Global && In != Space::Shared)
-      Lex.failExpecting("a function, or a global or shared variable");
-    for (Variable &Var : parseVariables(*In))
-      Tree.Variables.push_back(std::move(Var));
+    std::optional<Space> in = takeSpace();
+    if (in != Space::Global && in != Space::Shared)
+      lex.failExpecting("a function, or a global or shared variable");
+    for (Variable &var : parseVariables(*in))
+      tree.variables.push_back(std::move(var));
   }
-  return Tree;
+  return tree;
 }
 
-SyntaxTree parsePTX(std::string_view Source) {
-  if (Source.size() > MaxSourceBytes)
+SyntaxTree parsePTX(std::string_view source) {
+  if (source.size() > maxSourceBytes)
     throw Fault(FaultKind::InvalidPTX,
-                concat("a module has more than ", MaxSourceBytes, " bytes"));
-  return Parser(Source).parseModule();
+                concat("a module has more than ", maxSourceBytes, " bytes"));
+  return Parser(source).parseModule();
 }
 
 } // namespace ncd::sim

@@ -20,28 +20,28 @@ class Warp;
 struct Instruction;
 
 using Slot = uint32_t;
-using Handler = void (*)(Warp &, const Instruction &, Mask Lanes);
+using Handler = void (*)(Warp &, const Instruction &, Mask lanes);
 
 enum class Rounding : uint8_t { Nearest, Zero, Down, Up, Away };
 
-/// An instruction's qualifiers. Its handler gives `Op`, `Count` and `Imm` their
+/// An instruction's qualifiers. Its handler gives `op`, `count` and `imm` their
 /// meanings.
 struct Mode {
-  Type Ty = Type::B32, From = Type::B32, From2 = Type::B32;
-  Space In = Space::Generic;
-  Rounding Round = Rounding::Nearest;
-  uint8_t Op = 0;
-  uint16_t Count = 0;
-  uint32_t Imm = 0;
-  bool Ftz = false, Saturate = false, Finite = false, Relu = false;
-  bool Relaxed = false;
+  Type ty = Type::B32, from = Type::B32, from2 = Type::B32;
+  Space in = Space::Generic;
+  Rounding round = Rounding::Nearest;
+  uint8_t op = 0;
+  uint16_t count = 0;
+  uint32_t imm = 0;
+  bool ftz = false, saturate = false, finite = false, relu = false;
+  bool relaxed = false;
 };
 
-/// `[register + Offset]`
+/// `[register + offset]`
 struct AddressOperand {
-  int32_t Offset = 0;
-  uint8_t Use = 0;
-  bool Wide = false;
+  int32_t offset = 0;
+  uint8_t use = 0;
+  bool wide = false;
 };
 
 struct Instruction {
@@ -51,31 +51,31 @@ struct Instruction {
     Aligned = 1 << 2,   ///< All lanes that have not exited must meet here.
     WholeWarp = 1 << 3, ///< And none may have exited.
     Members = 1 << 4,   ///< The lanes that the last operand names must meet.
-    Rounded = 1 << 5,   ///< Runs with the host's rounding set to `Is.Round`.
+    Rounded = 1 << 5,   ///< Runs with the host's rounding set to `is.round`.
     Watched = 1 << 6,   ///< Touches a register that a wgmma may hold.
     Special = 1 << 7,   ///< Runs on the special-function unit.
     NeedsCare = (1 << 8) - 1,
 
-    Branch = 1 << 8, ///< To `Is.Imm`.
+    Branch = 1 << 8, ///< To `is.imm`.
     Exit = 1 << 9,
     Copy = 1 << 10, ///< A plain mov.
     Wgmma = 1 << 11,
     Leader = 1 << 12, ///< Starts a basic block.
   };
 
-  Handler Run = nullptr;
+  Handler run = nullptr;
   /// The results, then the inputs.
-  const Slot *Operands = nullptr;
-  uint16_t Flags = 0;
-  uint8_t NumDefs = 0, NumUses = 0;
-  Slot Guard = 0;
-  Mode Is;
-  AddressOperand Addresses[3];
+  const Slot *operands = nullptr;
+  uint16_t flags = 0;
+  uint8_t numDefs = 0, numUses = 0;
+  Slot guard = 0;
+  Mode is;
+  AddressOperand addresses[3];
   /// Of a diverged warp's paths, the one with the lowest rank runs first.
-  uint32_t Rank = 0;
+  uint32_t rank = 0;
 
-  Slot def(unsigned I) const { return Operands[I]; }
-  Slot use(unsigned I) const { return Operands[NumDefs + I]; }
+  Slot def(unsigned i) const { return operands[i]; }
+  Slot use(unsigned i) const { return operands[numDefs + i]; }
 };
 
 /// A register, or something that an instruction reads like one.
@@ -83,73 +83,73 @@ struct Value {
   enum Kind : uint8_t {
     Register,
     Constant,
-    SpecialRegister, ///< `Payload` indexes the table of them.
-    SharedAddress,   ///< `Payload` is an offset from the static memory's start.
+    SpecialRegister, ///< `payload` indexes the table of them.
+    SharedAddress,   ///< `payload` is an offset from the static memory's start.
     DynamicAddress,  ///< Likewise, in dynamic shared memory.
-    GlobalAddress,   ///< `Payload` indexes the module's variables.
+    GlobalAddress,   ///< `payload` indexes the module's variables.
   };
-  Kind Is = Register;
-  uint8_t Bits = 32;
-  uint64_t Payload = 0;
-  Slot At = 0;
+  Kind is = Register;
+  uint8_t bits = 32;
+  uint64_t payload = 0;
+  Slot at = 0;
 };
 
 /// What only messages and reports need to know about an instruction.
 struct Provenance {
-  const Operation *Source = nullptr;
+  const Operation *source = nullptr;
   /// Of a tensor, copy or barrier instruction, its name in the coverage list.
-  std::string Kind;
+  std::string kind;
 };
 
 struct Kernel {
   struct Parameter {
-    uint32_t Offset, Bytes;
+    uint32_t offset, bytes;
   };
 
-  std::string Name;
-  LaunchBounds Bounds;
-  std::vector<Parameter> Parameters;
-  uint32_t ParameterBytes = 0, LocalBytes = 0;
-  uint32_t StaticSharedBytes = 0, DynamicAlignment = 1;
-  bool UsesGlobalAtomics = false;
+  std::string name;
+  LaunchBounds bounds;
+  std::vector<Parameter> parameters;
+  uint32_t parameterBytes = 0, localBytes = 0;
+  uint32_t staticSharedBytes = 0, dynamicAlignment = 1;
+  bool usesGlobalAtomics = false;
   /// The largest operand of a setmaxnreg.
-  unsigned MostRegisters = 0;
+  unsigned mostRegisters = 0;
 
-  std::vector<Instruction> Code;
-  std::vector<Provenance> Sources;
-  std::vector<Slot> OperandPool;
+  std::vector<Instruction> code;
+  std::vector<Provenance> sources;
+  std::vector<Slot> operandPool;
   /// The slots that the simulator fills, rather than the kernel.
-  std::vector<Value> Presets;
+  std::vector<Value> presets;
   /// Slots [0, WatchedSlots) may be held by a wgmma, and [0, LastingSlots) may
   /// be read before they are written.
-  Slot WatchedSlots = 0, LastingSlots = 0, NumSlots = 0;
+  Slot watchedSlots = 0, lastingSlots = 0, numSlots = 0;
 
-  /// The kernel, line and text of the instruction at `PC`.
-  FaultSite getSite(uint32_t PC) const;
+  /// The kernel, line and text of the instruction at `pc`.
+  FaultSite getSite(uint32_t pc) const;
   /// Such as "the ld.shared.b32 of line 12".
-  std::string describe(uint32_t PC) const;
+  std::string describe(uint32_t pc) const;
 };
 
 struct Program {
-  explicit Program(std::string_view PTX);
+  explicit Program(std::string_view ptx);
   Program(const Program &) = delete;
 
-  const Kernel &getKernel(std::string_view Name) const;
+  const Kernel &getKernel(std::string_view name) const;
 
-  std::string Source;
-  SyntaxTree Tree;
-  std::deque<Kernel> Kernels;
+  std::string source;
+  SyntaxTree tree;
+  std::deque<Kernel> kernels;
 };
 
 /// An operation's text on one line of bounded length.
-std::string abbreviate(const Operation &Op);
+std::string abbreviate(const Operation &op);
 
-/// The bits of a literal as a value of type `As`.
-uint64_t getLiteralBits(const Operand &Literal, Type As);
+/// The bits of a literal as a value of type `as`.
+uint64_t getLiteralBits(const Operand &literal, Type as);
 
-/// Ranks the instructions of `K`, and rewrites their operands from indices of
-/// `Values` to slots.
-void layOut(Kernel &K, std::vector<Value> &Values);
+/// Ranks the instructions of `k`, and rewrites their operands from indices of
+/// `values` to slots.
+void layOut(Kernel &k, std::vector<Value> &values);
 
 } // namespace ncd::sim
 

@@ -17,84 +17,84 @@ namespace ncd::sim {
 
 struct Operand {
   enum Kind : uint8_t {
-    Named,   ///< `Name + Value`, or `!Name`.
-    Integer, ///< `Value`
-    Float32, ///< `Value` holds the bits.
+    Named,   ///< `name + value`, or `!name`.
+    Integer, ///< `value`
+    Float32, ///< `value` holds the bits.
     Float64,
-    Vector,   ///< `{Items...}`
-    List,     ///< `(Items...)`
-    Pair,     ///< `Items[0] | Items[1]`
-    Address,  ///< `[Items...]`
-    Resolved, ///< The decoder's own temporary; `Value` is its number.
+    Vector,   ///< `{items...}`
+    List,     ///< `(items...)`
+    Pair,     ///< `items[0] | items[1]`
+    Address,  ///< `[items...]`
+    Resolved, ///< The decoder's own temporary; `value` is its number.
   };
-  Kind Is = Integer;
-  bool Negated = false;
-  std::string_view Name;
-  uint64_t Value = 0;
-  std::vector<Operand> Items;
+  Kind is = Integer;
+  bool negated = false;
+  std::string_view name;
+  uint64_t value = 0;
+  std::vector<Operand> items;
 };
 
 struct Variable {
-  std::string_view Name;
-  unsigned Line = 0;
-  Space In = Space::Register;
-  Type Element = Type::B8;
-  uint32_t Alignment = 1;
-  uint64_t Bytes = 0;
-  /// The N of `%r<N>`.
-  std::optional<uint32_t> Range;
+  std::string_view name;
+  unsigned line = 0;
+  Space in = Space::Register;
+  Type element = Type::B8;
+  uint32_t alignment = 1;
+  uint64_t bytes = 0;
+  /// The N of `%r<n>`.
+  std::optional<uint32_t> range;
   /// Declared as `name[]`, as dynamic shared memory is.
-  bool Unsized = false;
-  std::vector<Operand> Initializer;
+  bool unsized = false;
+  std::vector<Operand> initializer;
 };
 
 struct Label {
-  std::string_view Name;
-  unsigned Line = 0;
+  std::string_view name;
+  unsigned line = 0;
 };
 
 struct Operation {
-  std::string_view Text;
-  unsigned Line = 0;
-  std::optional<Operand> Guard;
-  std::string_view Opcode;
-  std::vector<Operand> Operands;
+  std::string_view text;
+  unsigned line = 0;
+  std::optional<Operand> guard;
+  std::string_view opcode;
+  std::vector<Operand> operands;
 };
 
 struct Scope {
-  std::vector<std::variant<Operation, Label, Variable, Scope>> Statements;
+  std::vector<std::variant<Operation, Label, Variable, Scope>> statements;
 };
 
 /// What a kernel's directives promise about its launches.
 struct LaunchBounds {
-  std::optional<Dim3> MaxThreads, RequiredThreads, RequiredCluster;
-  std::optional<uint32_t> MinBlocksPerSM, MaxRegisters, MaxClusterRank;
-  bool ExplicitCluster = false;
+  std::optional<Dim3> maxThreads, requiredThreads, requiredCluster;
+  std::optional<uint32_t> minBlocksPerSm, maxRegisters, maxClusterRank;
+  bool explicitCluster = false;
 };
 
 struct Function {
-  std::string_view Name;
-  unsigned Line = 0;
-  bool IsKernel = false;
-  std::vector<Variable> Results, Parameters;
-  LaunchBounds Bounds;
+  std::string_view name;
+  unsigned line = 0;
+  bool isKernel = false;
+  std::vector<Variable> results, parameters;
+  LaunchBounds bounds;
   /// It ends with a `ret`, at its closing brace.
-  std::optional<Scope> Body;
+  std::optional<Scope> body;
 };
 
 struct Target {
-  unsigned Capability = 0;
+  unsigned capability = 0;
   /// The "a" of sm_90a.
-  bool Specific = false;
+  bool specific = false;
 };
 
 struct SyntaxTree {
-  Target For;
-  std::vector<Variable> Variables;
-  std::vector<Function> Functions;
+  Target target;
+  std::vector<Variable> variables;
+  std::vector<Function> functions;
 };
 
-SyntaxTree parsePTX(std::string_view Source);
+SyntaxTree parsePTX(std::string_view source);
 
 } // namespace ncd::sim
 

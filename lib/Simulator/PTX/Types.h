@@ -20,7 +20,7 @@ enum class Type : uint8_t {
   F16x2, BF16x2, E4M3x2, E5M2x2,
 };
 
-inline constexpr struct { std::string_view Name; uint8_t Bits; } TypeTable[] = {
+inline constexpr struct { std::string_view name; uint8_t bits; } typeTable[] = {
   {"pred", 1},
   {"b8", 8}, {"b16", 16}, {"b32", 32}, {"b64", 64},
   {"u8", 8}, {"u16", 16}, {"u32", 32}, {"u64", 64},
@@ -31,32 +31,32 @@ inline constexpr struct { std::string_view Name; uint8_t Bits; } TypeTable[] = {
 };
 // clang-format on
 
-constexpr std::string_view getName(Type T) { return TypeTable[int(T)].Name; }
-constexpr unsigned getBits(Type T) { return TypeTable[int(T)].Bits; }
-constexpr unsigned getBytes(Type T) { return getBits(T) / 8; }
-constexpr bool isInteger(Type T) { return T >= Type::B8 && T <= Type::S64; }
-constexpr bool isSigned(Type T) { return T >= Type::S8 && T <= Type::S64; }
-constexpr bool isFloat(Type T) { return T >= Type::F16; }
-constexpr bool isPair(Type T) { return T >= Type::F16x2; }
+constexpr std::string_view getName(Type t) { return typeTable[int(t)].name; }
+constexpr unsigned getBits(Type t) { return typeTable[int(t)].bits; }
+constexpr unsigned getBytes(Type t) { return getBits(t) / 8; }
+constexpr bool isInteger(Type t) { return t >= Type::B8 && t <= Type::S64; }
+constexpr bool isSigned(Type t) { return t >= Type::S8 && t <= Type::S64; }
+constexpr bool isFloat(Type t) { return t >= Type::F16; }
+constexpr bool isPair(Type t) { return t >= Type::F16x2; }
 
 /// The type of each half of a pair, or else `T`.
-constexpr Type getElement(Type T) {
-  constexpr Type Halves[] = {Type::F16, Type::BF16, Type::E4M3, Type::E5M2};
-  return isPair(T) ? Halves[int(T) - int(Type::F16x2)] : T;
+constexpr Type getElement(Type t) {
+  constexpr Type halves[] = {Type::F16, Type::BF16, Type::E4M3, Type::E5M2};
+  return isPair(t) ? halves[int(t) - int(Type::F16x2)] : t;
 }
 
-constexpr bool isHalf(Type T) {
-  return getElement(T) == Type::F16 || getElement(T) == Type::BF16;
+constexpr bool isHalf(Type t) {
+  return getElement(t) == Type::F16 || getElement(t) == Type::BF16;
 }
 
-constexpr bool isFP8(Type T) {
-  return getElement(T) == Type::E4M3 || getElement(T) == Type::E5M2;
+constexpr bool isFP8(Type t) {
+  return getElement(t) == Type::E4M3 || getElement(t) == Type::E5M2;
 }
 
-inline std::optional<Type> findType(std::string_view Name) {
-  for (unsigned I = 0; I < std::size(TypeTable); ++I)
-    if (TypeTable[I].Name == Name)
-      return Type(I);
+inline std::optional<Type> findType(std::string_view name) {
+  for (unsigned i = 0; i < std::size(typeTable); ++i)
+    if (typeTable[i].name == name)
+      return Type(i);
   return std::nullopt;
 }
 

@@ -40,175 +40,175 @@ enum Result : int {
 };
 
 struct LaunchAttribute {
-  int Id;
-  alignas(8) uint32_t Value[16];
+  int id;
+  alignas(8) uint32_t value[16];
 };
 
 struct LaunchConfig {
-  Dim3 Grid, Block;
-  unsigned SharedBytes;
-  void *Stream;
-  const LaunchAttribute *Attributes;
-  unsigned NumAttributes;
+  Dim3 grid, block;
+  unsigned sharedBytes;
+  void *stream;
+  const LaunchAttribute *attributes;
+  unsigned numAttributes;
 };
 
 struct Function {
-  Module Code;
-  std::string Name;
-  Launch Attributes;
+  Module code;
+  std::string name;
+  Launch attributes;
 };
 
 struct LoadedModule {
-  Module Code;
-  std::map<std::string, Function> Functions;
+  Module code;
+  std::map<std::string, Function> functions;
 };
 
-uint64_t getSetting(const char *Name, uint64_t Default) {
-  const char *Text = std::getenv(Name);
-  return Text ? std::strtoull(Text, nullptr, 10) : Default;
+uint64_t getSetting(const char *name, uint64_t fallback) {
+  const char *text = std::getenv(name);
+  return text ? std::strtoull(text, nullptr, 10) : fallback;
 }
 
 struct Context {
-  Machine GPU{{.Seed = getSetting("NCD_SIM_SEED", 0)}};
-  std::list<LoadedModule> Modules;
-  Result Sticky = SUCCESS;
+  Machine gpu{{.seed = getSetting("NCD_SIM_SEED", 0)}};
+  std::list<LoadedModule> modules;
+  Result sticky = SUCCESS;
 };
 
 /// The C interface leaves no place for this but a global.
 struct Driver {
-  std::mutex Lock;
-  bool Initialized = false;
-  unsigned Retained = 0;
-  std::optional<Context> Primary;
+  std::mutex lock;
+  bool initialized = false;
+  unsigned retained = 0;
+  std::optional<Context> primary;
   /// What `cuGetErrorString` says of each code: the last fault that caused it.
-  std::map<Result, std::string> Causes;
-} State;
+  std::map<Result, std::string> causes;
+} state;
 
-thread_local std::vector<void *> ContextStack;
+thread_local std::vector<void *> contextStack;
 
 unsigned getCapability() { return getSetting("NCD_SIM_CAPABILITY", 90); }
 int getMaxSharedBytes() { return (getCapability() == 90 ? 227 : 163) << 10; }
 
-Result record(const Fault &Failure) {
-  Result Code = ERROR_LAUNCH_FAILED;
-  switch (Failure.Kind) {
+Result record(const Fault &failure) {
+  Result code = ERROR_LAUNCH_FAILED;
+  switch (failure.kind) {
   case FaultKind::InvalidPTX:
   case FaultKind::UnknownInstruction:
-    Code = Failure.Site.Block ? Code : ERROR_INVALID_PTX;
+    code = failure.site.block ? code : ERROR_INVALID_PTX;
     break;
   case FaultKind::OutOfMemory:
-    Code = ERROR_OUT_OF_MEMORY;
+    code = ERROR_OUT_OF_MEMORY;
     break;
   case FaultKind::OutOfBounds:
-    Code = Failure.Site.Block ? ERROR_ILLEGAL_ADDRESS : ERROR_INVALID_VALUE;
+    code = failure.site.block ? ERROR_ILLEGAL_ADDRESS : ERROR_INVALID_VALUE;
     break;
   case FaultKind::Misaligned:
-    Code = ERROR_MISALIGNED_ADDRESS;
+    code = ERROR_MISALIGNED_ADDRESS;
     break;
   case FaultKind::Deadlock:
   case FaultKind::WorkLimit:
-    Code = ERROR_LAUNCH_TIMEOUT;
+    code = ERROR_LAUNCH_TIMEOUT;
     break;
   default:
-    Code = Failure.Site.Block ? Code : ERROR_INVALID_VALUE;
+    code = failure.site.block ? code : ERROR_INVALID_VALUE;
   }
-  State.Causes[Code] = Failure.what();
-  return Code;
+  state.causes[code] = failure.what();
+  return code;
 }
 
 template <typename Fn>
-Result onceInitialized(Fn Body) {
-  std::lock_guard Guard(State.Lock);
+Result onceInitialized(Fn body) {
+  std::lock_guard guard(state.lock);
   try {
-    return State.Initialized ? Body() : ERROR_NOT_INITIALIZED;
-  } catch (const Fault &Failure) {
-    return record(Failure);
+    return state.initialized ? body() : ERROR_NOT_INITIALIZED;
+  } catch (const Fault &failure) {
+    return record(failure);
   }
 }
 
 template <typename Fn>
-Result onDevice(int Device, Fn Body) {
+Result onDevice(int device, Fn body) {
   return onceInitialized(
-      [&] { return Device ? ERROR_INVALID_DEVICE : Body(); });
+      [&] { return device ? ERROR_INVALID_DEVICE : body(); });
 }
 
 template <typename Fn>
-Result inContext(Fn Body) {
+Result inContext(Fn body) {
   return onceInitialized([&] {
-    if (!State.Primary || ContextStack.empty())
+    if (!state.primary || contextStack.empty())
       return ERROR_INVALID_CONTEXT;
-    return State.Primary->Sticky ? State.Primary->Sticky : Body(*State.Primary);
+    return state.primary->sticky ? state.primary->sticky : body(*state.primary);
   });
 }
 
-LoadedModule *findModule(Context &C, void *Handle) {
-  for (LoadedModule &Loaded : C.Modules)
-    if (&Loaded == Handle)
-      return &Loaded;
+LoadedModule *findModule(Context &c, void *handle) {
+  for (LoadedModule &loaded : c.modules)
+    if (&loaded == handle)
+      return &loaded;
   return nullptr;
 }
 
-Function *findFunction(Context &C, void *Handle) {
-  for (LoadedModule &Loaded : C.Modules)
-    for (auto &[Name, Func] : Loaded.Functions)
-      if (&Func == Handle)
+Function *findFunction(Context &c, void *handle) {
+  for (LoadedModule &loaded : c.modules)
+    for (auto &[Name, Func] : loaded.functions)
+      if (&Func == handle)
         return &Func;
   return nullptr;
 }
 
 /// Lets a test learn which instructions a program has run.
-void saveInstructionKinds(const Machine &GPU) {
-  const char *Path = std::getenv("NCD_SIM_KINDS");
-  if (!Path)
+void saveInstructionKinds(const Machine &gpu) {
+  const char *path = std::getenv("NCD_SIM_KINDS");
+  if (!path)
     return;
-  std::ofstream File(Path, std::ios::app);
-  for (const std::string &Kind : GPU.getInstructionKinds())
-    File << Kind << '\n';
+  std::ofstream file(path, std::ios::app);
+  for (const std::string &kind : gpu.getInstructionKinds())
+    file << kind << '\n';
 }
 
-void writeJitLog(const char *Text, unsigned NumOptions, const int *Options,
-                 void **Values) {
-  constexpr int ErrorLogBuffer = 5, ErrorLogBufferBytes = 6;
-  char *Log = nullptr;
-  size_t Size = 0;
-  for (unsigned I = 0; I < NumOptions; ++I) {
-    if (Options[I] == ErrorLogBuffer)
-      Log = static_cast<char *>(Values[I]);
-    if (Options[I] == ErrorLogBufferBytes)
-      Size = reinterpret_cast<uintptr_t>(Values[I]);
+void writeJitLog(const char *text, unsigned numOptions, const int *options,
+                 void **values) {
+  constexpr int errorLogBuffer = 5, errorLogBufferBytes = 6;
+  char *log = nullptr;
+  size_t size = 0;
+  for (unsigned i = 0; i < numOptions; ++i) {
+    if (options[i] == errorLogBuffer)
+      log = static_cast<char *>(values[i]);
+    if (options[i] == errorLogBufferBytes)
+      size = reinterpret_cast<uintptr_t>(values[i]);
   }
-  if (Log)
-    std::snprintf(Log, Size, "%s", Text);
+  if (log)
+    std::snprintf(log, size, "%s", text);
 }
 
-Module compile(const char *PTX) {
-  Module Code(PTX);
-  if (Code.getTarget() > getCapability())
+Module compile(const char *ptx) {
+  Module code(ptx);
+  if (code.getTarget() > getCapability())
     throw Fault(FaultKind::InvalidPTX,
                 "the module's target is newer than the device");
-  return Code;
+  return code;
 }
 
-std::optional<Launch> describeLaunch(const LaunchConfig &Config,
-                                     const Function &Func, void **Parameters) {
-  constexpr int ClusterDimension = 4;
-  Launch Plan = Func.Attributes;
-  Plan.Grid = Config.Grid;
-  Plan.Block = Config.Block;
-  Plan.DynamicSharedBytes = Config.SharedBytes;
-  for (const LaunchAttribute &A :
-       std::span(Config.Attributes, Config.NumAttributes)) {
-    if (A.Id != ClusterDimension)
+std::optional<Launch> describeLaunch(const LaunchConfig &config,
+                                     const Function &func, void **parameters) {
+  constexpr int clusterDimension = 4;
+  Launch plan = func.attributes;
+  plan.grid = config.grid;
+  plan.block = config.block;
+  plan.dynamicSharedBytes = config.sharedBytes;
+  for (const LaunchAttribute &a :
+       std::span(config.attributes, config.numAttributes)) {
+    if (a.id != clusterDimension)
       return std::nullopt;
-    Plan.Cluster = {A.Value[0], A.Value[1], A.Value[2]};
+    plan.cluster = {a.value[0], a.value[1], a.value[2]};
   }
-  for (size_t Size : Func.Code.getParameterSizes(Func.Name)) {
-    if (!Parameters)
+  for (size_t size : func.code.getParameterSizes(func.name)) {
+    if (!parameters)
       return std::nullopt;
-    const auto *Bytes = static_cast<const std::byte *>(*Parameters++);
-    Plan.Parameters.emplace_back(Bytes, Bytes + Size);
+    const auto *bytes = static_cast<const std::byte *>(*parameters++);
+    plan.parameters.emplace_back(bytes, bytes + size);
   }
-  return Plan;
+  return plan;
 }
 
 } // namespace
@@ -219,8 +219,8 @@ extern "C" {
 // Errors, devices and contexts
 //===----------------------------------------------------------------------===//
 
-Result cuGetErrorName(Result Code, const char **Name) {
-  switch (Code) {
+Result cuGetErrorName(Result code, const char **Name) {
+  switch (code) {
 #define NCD_CASE(Enumerator, Number)                                           \
   case Enumerator:                                                             \
     *Name = "CUDA_" #Enumerator;                                               \
@@ -232,90 +232,90 @@ Result cuGetErrorName(Result Code, const char **Name) {
   return ERROR_INVALID_VALUE;
 }
 
-Result cuGetErrorString(Result Code, const char **Text) {
-  std::lock_guard Guard(State.Lock);
-  auto Found = State.Causes.find(Code);
-  if (Found == State.Causes.end())
-    return cuGetErrorName(Code, Text);
-  *Text = Found->second.c_str();
+Result cuGetErrorString(Result code, const char **text) {
+  std::lock_guard guard(state.lock);
+  auto found = state.causes.find(code);
+  if (found == state.causes.end())
+    return cuGetErrorName(code, text);
+  *text = found->second.c_str();
   return SUCCESS;
 }
 
-Result cuInit(unsigned Flags) {
-  std::lock_guard Guard(State.Lock);
-  State.Initialized |= !Flags;
-  return Flags ? ERROR_INVALID_VALUE : SUCCESS;
+Result cuInit(unsigned flags) {
+  std::lock_guard guard(state.lock);
+  state.initialized |= !flags;
+  return flags ? ERROR_INVALID_VALUE : SUCCESS;
 }
 
-Result cuDeviceGet(int *Device, int Ordinal) {
-  return onDevice(Ordinal, [&] {
-    *Device = 0;
+Result cuDeviceGet(int *device, int ordinal) {
+  return onDevice(ordinal, [&] {
+    *device = 0;
     return SUCCESS;
   });
 }
 
-Result cuDeviceGetName(char *Name, int Size, int Device) {
-  return onDevice(Device, [&] {
-    std::snprintf(Name, Size, "ncd's stand-in for sm_%u", getCapability());
+Result cuDeviceGetName(char *name, int size, int device) {
+  return onDevice(device, [&] {
+    std::snprintf(name, size, "ncd's stand-in for sm_%u", getCapability());
     return SUCCESS;
   });
 }
 
-Result cuDeviceGetAttribute(int *Value, int Attribute, int Device) {
-  constexpr int Multiprocessors = 16, Major = 75, Minor = 76, SharedOptIn = 97;
-  return onDevice(Device, [&] {
-    const std::map<int, int> Known = {
-        {Multiprocessors, getCapability() == 90 ? 132 : 108},
-        {Major, getCapability() / 10},
-        {Minor, getCapability() % 10},
-        {SharedOptIn, getMaxSharedBytes()}};
-    if (!Known.contains(Attribute))
+Result cuDeviceGetAttribute(int *value, int attribute, int device) {
+  constexpr int multiprocessors = 16, major = 75, minor = 76, sharedOptIn = 97;
+  return onDevice(device, [&] {
+    const std::map<int, int> known = {
+        {multiprocessors, getCapability() == 90 ? 132 : 108},
+        {major, getCapability() / 10},
+        {minor, getCapability() % 10},
+        {sharedOptIn, getMaxSharedBytes()}};
+    if (!known.contains(attribute))
       return ERROR_INVALID_VALUE;
-    *Value = Known.at(Attribute);
+    *value = known.at(attribute);
     return SUCCESS;
   });
 }
 
-Result cuDevicePrimaryCtxRetain(void **Handle, int Device) {
-  return onDevice(Device, [&] {
-    if (!State.Retained++)
-      State.Primary.emplace();
-    *Handle = &State.Primary;
+Result cuDevicePrimaryCtxRetain(void **handle, int device) {
+  return onDevice(device, [&] {
+    if (!state.retained++)
+      state.primary.emplace();
+    *handle = &state.primary;
     return SUCCESS;
   });
 }
 
-Result cuDevicePrimaryCtxRelease_v2(int Device) {
-  return onDevice(Device, [&] {
-    if (!State.Retained)
+Result cuDevicePrimaryCtxRelease_v2(int device) {
+  return onDevice(device, [&] {
+    if (!state.retained)
       return ERROR_INVALID_CONTEXT;
-    if (!--State.Retained)
-      State.Primary.reset();
+    if (!--state.retained)
+      state.primary.reset();
     return SUCCESS;
   });
 }
 
-Result cuCtxPushCurrent_v2(void *Handle) {
+Result cuCtxPushCurrent_v2(void *handle) {
   return onceInitialized([&] {
-    if (!State.Primary || Handle != &State.Primary)
+    if (!state.primary || handle != &state.primary)
       return ERROR_INVALID_CONTEXT;
-    ContextStack.push_back(Handle);
+    contextStack.push_back(handle);
     return SUCCESS;
   });
 }
 
-Result cuCtxPopCurrent_v2(void **Handle) {
+Result cuCtxPopCurrent_v2(void **handle) {
   return onceInitialized([&] {
-    if (ContextStack.empty())
+    if (contextStack.empty())
       return ERROR_INVALID_CONTEXT;
-    if (Handle)
-      *Handle = ContextStack.back();
-    ContextStack.pop_back();
+    if (handle)
+      *handle = contextStack.back();
+    contextStack.pop_back();
     return SUCCESS;
   });
 }
 
-Result cuStreamSynchronize(void *Stream) {
+Result cuStreamSynchronize(void *stream) {
   return inContext([](Context &) { return SUCCESS; });
 }
 
@@ -323,76 +323,76 @@ Result cuStreamSynchronize(void *Stream) {
 // Memory
 //===----------------------------------------------------------------------===//
 
-Result cuMemAlloc_v2(Address *Buffer, size_t Bytes) {
-  return inContext([&](Context &C) {
-    if (!Bytes)
+Result cuMemAlloc_v2(Address *buffer, size_t bytes) {
+  return inContext([&](Context &c) {
+    if (!bytes)
       return ERROR_INVALID_VALUE;
-    *Buffer = C.GPU.allocate(Bytes);
+    *buffer = c.gpu.allocate(bytes);
     return SUCCESS;
   });
 }
 
-Result cuMemFree_v2(Address Buffer) {
-  return inContext([&](Context &C) {
-    C.GPU.free(Buffer);
+Result cuMemFree_v2(Address buffer) {
+  return inContext([&](Context &c) {
+    c.gpu.free(buffer);
     return SUCCESS;
   });
 }
 
-Result cuMemcpyHtoD_v2(Address To, const void *From, size_t Bytes) {
-  return inContext([&](Context &C) {
-    C.GPU.write(To, From, Bytes);
+Result cuMemcpyHtoD_v2(Address to, const void *from, size_t bytes) {
+  return inContext([&](Context &c) {
+    c.gpu.write(to, from, bytes);
     return SUCCESS;
   });
 }
 
-Result cuMemcpyDtoH_v2(void *To, Address From, size_t Bytes) {
-  return inContext([&](Context &C) {
-    C.GPU.read(To, From, Bytes);
+Result cuMemcpyDtoH_v2(void *to, Address from, size_t bytes) {
+  return inContext([&](Context &c) {
+    c.gpu.read(to, from, bytes);
     return SUCCESS;
   });
 }
 
-Result cuMemcpyDtoDAsync_v2(Address To, Address From, size_t Bytes,
-                            void *Stream) {
-  return inContext([&](Context &C) {
-    std::vector<std::byte> Staged(Bytes);
-    C.GPU.read(Staged.data(), From, Bytes);
-    C.GPU.write(To, Staged.data(), Bytes);
+Result cuMemcpyDtoDAsync_v2(Address to, Address from, size_t bytes,
+                            void *stream) {
+  return inContext([&](Context &c) {
+    std::vector<std::byte> staged(bytes);
+    c.gpu.read(staged.data(), from, bytes);
+    c.gpu.write(to, staged.data(), bytes);
     return SUCCESS;
   });
 }
 
-Result cuMemsetD8Async(Address To, unsigned char Value, size_t Bytes,
-                       void *Stream) {
-  return inContext([&](Context &C) {
-    C.GPU.write(To, std::vector(Bytes, Value).data(), Bytes);
+Result cuMemsetD8Async(Address to, unsigned char value, size_t bytes,
+                       void *stream) {
+  return inContext([&](Context &c) {
+    c.gpu.write(to, std::vector(bytes, value).data(), bytes);
     return SUCCESS;
   });
 }
 
-Result cuTensorMapEncodeTiled(void *Map, uint32_t Type, uint32_t Rank,
-                              void *Base, const uint64_t *Sizes,
-                              const uint64_t *Strides, const uint32_t *Box,
-                              const uint32_t *Steps, uint32_t Interleave,
-                              uint32_t Swizzle, uint32_t Promotion,
-                              uint32_t Fill) {
+Result cuTensorMapEncodeTiled(void *map, uint32_t type, uint32_t rank,
+                              void *base, const uint64_t *sizes,
+                              const uint64_t *strides, const uint32_t *box,
+                              const uint32_t *steps, uint32_t interleave,
+                              uint32_t swizzle, uint32_t promotion,
+                              uint32_t fill) {
   return inContext([&](Context &) {
-    if (reinterpret_cast<uintptr_t>(Map) % 64 || Rank < 1 || Rank > 5)
+    if (reinterpret_cast<uintptr_t>(map) % 64 || rank < 1 || rank > 5)
       throw Fault(
           FaultKind::InvalidTensorMap,
           "the map must be aligned to 64 bytes, and its rank from 1 to 5");
-    TensorMap Encoded = encodeTensorMap({TensorMapSpec::Type(Type),
-                                         reinterpret_cast<uintptr_t>(Base),
-                                         {Sizes, Sizes + Rank},
-                                         {Strides, Strides + Rank - 1},
-                                         {Box, Box + Rank},
-                                         {Steps, Steps + Rank},
-                                         TensorMapSpec::Interleave(Interleave),
-                                         TensorMapSpec::Swizzle(Swizzle),
-                                         Promotion,
-                                         TensorMapSpec::Fill(Fill)});
-    std::memcpy(Map, Encoded.data(), Encoded.size());
+    TensorMap encoded = encodeTensorMap({TensorMapSpec::Type(type),
+                                         reinterpret_cast<uintptr_t>(base),
+                                         {sizes, sizes + rank},
+                                         {strides, strides + rank - 1},
+                                         {box, box + rank},
+                                         {steps, steps + rank},
+                                         TensorMapSpec::Interleave(interleave),
+                                         TensorMapSpec::Swizzle(swizzle),
+                                         promotion,
+                                         TensorMapSpec::Fill(fill)});
+    std::memcpy(map, encoded.data(), encoded.size());
     return SUCCESS;
   });
 }
@@ -401,36 +401,36 @@ Result cuTensorMapEncodeTiled(void *Map, uint32_t Type, uint32_t Rank,
 // Modules and launches
 //===----------------------------------------------------------------------===//
 
-Result cuModuleLoadDataEx(void **Handle, const char *PTX, unsigned NumOptions,
-                          const int *Options, void **Values) {
-  return inContext([&](Context &C) {
+Result cuModuleLoadDataEx(void **handle, const char *ptx, unsigned numOptions,
+                          const int *options, void **values) {
+  return inContext([&](Context &c) {
     try {
-      *Handle = &C.Modules.emplace_back(LoadedModule{compile(PTX)});
-    } catch (const Fault &Failure) {
-      writeJitLog(Failure.what(), NumOptions, Options, Values);
+      *handle = &c.modules.emplace_back(LoadedModule{compile(ptx)});
+    } catch (const Fault &failure) {
+      writeJitLog(failure.what(), numOptions, options, values);
       throw;
     }
     return SUCCESS;
   });
 }
 
-Result cuModuleUnload(void *Handle) {
-  return inContext([&](Context &C) {
-    auto IsIt = [&](const LoadedModule &Loaded) { return &Loaded == Handle; };
-    return C.Modules.remove_if(IsIt) ? SUCCESS : ERROR_INVALID_HANDLE;
+Result cuModuleUnload(void *handle) {
+  return inContext([&](Context &c) {
+    auto isIt = [&](const LoadedModule &loaded) { return &loaded == handle; };
+    return c.modules.remove_if(isIt) ? SUCCESS : ERROR_INVALID_HANDLE;
   });
 }
 
-Result cuModuleGetFunction(void **Handle, void *In, const char *Name) {
-  return inContext([&](Context &C) {
-    LoadedModule *Loaded = findModule(C, In);
-    if (!Loaded)
+Result cuModuleGetFunction(void **handle, void *in, const char *name) {
+  return inContext([&](Context &c) {
+    LoadedModule *loaded = findModule(c, in);
+    if (!loaded)
       return ERROR_INVALID_HANDLE;
-    for (const std::string &Kernel : Loaded->Code.getKernelNames()) {
-      if (Kernel != Name)
+    for (const std::string &kernel : loaded->code.getKernelNames()) {
+      if (kernel != name)
         continue;
-      *Handle =
-          &Loaded->Functions.try_emplace(Name, Function{Loaded->Code, Name})
+      *handle =
+          &loaded->functions.try_emplace(name, Function{loaded->code, name})
                .first->second;
       return SUCCESS;
     }
@@ -438,41 +438,41 @@ Result cuModuleGetFunction(void **Handle, void *In, const char *Name) {
   });
 }
 
-Result cuFuncSetAttribute(void *Handle, int Attribute, int Value) {
-  constexpr int MaxDynamicSharedBytes = 8, NonPortableClusterSize = 14;
-  return inContext([&](Context &C) {
-    Function *Func = findFunction(C, Handle);
-    if (!Func)
+Result cuFuncSetAttribute(void *handle, int attribute, int value) {
+  constexpr int maxDynamicSharedBytes = 8, nonPortableClusterSize = 14;
+  return inContext([&](Context &c) {
+    Function *func = findFunction(c, handle);
+    if (!func)
       return ERROR_INVALID_HANDLE;
-    int Room =
-        getMaxSharedBytes() - int(Func->Code.getStaticSharedBytes(Func->Name));
-    if (Attribute == MaxDynamicSharedBytes && Value >= 0 && Value <= Room)
-      Func->Attributes.MaxDynamicSharedBytes = Value;
-    else if (Attribute == NonPortableClusterSize)
-      Func->Attributes.AllowLargeCluster = Value;
+    int room =
+        getMaxSharedBytes() - int(func->code.getStaticSharedBytes(func->name));
+    if (attribute == maxDynamicSharedBytes && value >= 0 && value <= room)
+      func->attributes.maxDynamicSharedBytes = value;
+    else if (attribute == nonPortableClusterSize)
+      func->attributes.allowLargeCluster = value;
     else
       return ERROR_INVALID_VALUE;
     return SUCCESS;
   });
 }
 
-Result cuLaunchKernelEx(const LaunchConfig *Config, void *Handle,
-                        void **Parameters, void **Extra) {
-  return inContext([&](Context &C) {
-    Function *Func = findFunction(C, Handle);
-    if (!Func)
+Result cuLaunchKernelEx(const LaunchConfig *config, void *handle,
+                        void **parameters, void **extra) {
+  return inContext([&](Context &c) {
+    Function *func = findFunction(c, handle);
+    if (!func)
       return ERROR_INVALID_HANDLE;
-    std::optional<Launch> Plan = describeLaunch(*Config, *Func, Parameters);
-    if (!Plan || Extra)
+    std::optional<Launch> plan = describeLaunch(*config, *func, parameters);
+    if (!plan || extra)
       return ERROR_INVALID_VALUE;
     try {
-      C.GPU.launch(Func->Code, Func->Name, *Plan);
-    } catch (const Fault &Failure) {
-      if (!Failure.Site.Block)
+      c.gpu.launch(func->code, func->name, *plan);
+    } catch (const Fault &failure) {
+      if (!failure.site.block)
         throw;
-      C.Sticky = record(Failure);
+      c.sticky = record(failure);
     }
-    saveInstructionKinds(C.GPU);
+    saveInstructionKinds(c.gpu);
     return SUCCESS;
   });
 }

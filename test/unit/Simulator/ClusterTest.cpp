@@ -7,16 +7,16 @@ using enum FaultKind;
 
 namespace {
 
-const std::string Meet = "barrier.cluster.arrive; barrier.cluster.wait;";
+const std::string meet = "barrier.cluster.arrive; barrier.cluster.wait;";
 
-const TestKernel Peer{R"(
+const TestKernel peer{R"(
   mov.u32 %r1, %cluster_ctarank;
   mov.u32 %r2, %ctaid.x;
   mad.wide.u32 %own, %r2, 128, %own;
   xor.b32 %r1, %r1, 1;
   mapa.shared::cluster.u32 %r3, %slot, %r1;
   st.shared.u32 [%slot], %r2;
-  )" + Meet + R"(
+  )" + meet + R"(
   ld.shared::cluster.u32 %r0, [%r3];
   st.global.u32 [%own], %r0;
   barrier.cluster.arrive.release.aligned; barrier.cluster.wait.acquire.aligned;
@@ -24,22 +24,22 @@ const TestKernel Peer{R"(
                       32, 4, 2};
 
 TEST(Cluster, DistributedSharedMemory) {
-  Peer.gives(128, [](uint32_t N) { return N / 32 ^ 1; });
-  Peer.with("arrive;", "arrive.relaxed;").faults(Race, "st.shared");
-  Peer.with("arrive.release", "arrive.relaxed")
+  peer.gives(128, [](uint32_t n) { return n / 32 ^ 1; });
+  peer.with("arrive;", "arrive.relaxed;").faults(Race, "st.shared");
+  peer.with("arrive.release", "arrive.relaxed")
       .faults(BufferInUse, "the block ends");
-  Peer.with("ld.shared::cluster", "ld.shared")
+  peer.with("ld.shared::cluster", "ld.shared")
       .faults(OutOfBounds, "outside the block");
-  Peer.with("%r1, 1;", "%r1, 2;").faults(OutOfBounds, "outside the cluster");
-  Peer.without("barrier.cluster.arrive;")
+  peer.with("%r1, 1;", "%r1, 2;").faults(OutOfBounds, "outside the cluster");
+  peer.without("barrier.cluster.arrive;")
       .faults(Deadlock, "without having arrived");
-  Peer.without("barrier.cluster.wait;")
+  peer.without("barrier.cluster.wait;")
       .with("ld.shared::cluster.u32 %r0, [%r3]", "mov.u32 %r0, 0")
       .faults(BarrierMisuse, "twice");
 }
 
 /// Each block loads half of the data for both.
-const TestKernel Multicast{R"(
+const TestKernel multicast{R"(
   mov.u32 %r1, %cluster_ctarank;
   mad.wide.u32 %own, %r1, 128, %own;
   mad.wide.u32 %in, %r1, 64, %in;
@@ -58,31 +58,31 @@ const TestKernel Multicast{R"(
                            32, 2, 2};
 
 TEST(Cluster, Multicast) {
-  Multicast.gives(64, [](uint32_t N) { return N % 32; });
-  EXPECT_EQ(Multicast.run().Counted.GlobalReadBytes, 128u);
-  Multicast.without("fence.mbarrier_init.release.cluster;")
+  multicast.gives(64, [](uint32_t n) { return n % 32; });
+  EXPECT_EQ(multicast.run().counted.globalReadBytes, 128u);
+  multicast.without("fence.mbarrier_init.release.cluster;")
       .faults(Race, "initialisation");
-  Multicast.with("[%bar], 3", "[%bar], 7")
+  multicast.with("[%bar], 3", "[%bar], 7")
       .faults(OutOfBounds, "outside the cluster");
-  Multicast.with("[%bar], 3", "[%bar], 0").faults(InvalidOperand, "no block");
+  multicast.with("[%bar], 3", "[%bar], 0").faults(InvalidOperand, "no block");
 }
 
 TEST(Cluster, ABlockMustOutliveRemoteArrivals) {
-  TestKernel Arrival{R"(
+  TestKernel arrival{R"(
     mov.u32 %r1, %cluster_ctarank;
     xor.b32 %r1, %r1, 1;
     mapa.shared::cluster.u32 %r3, %bar, %r1;
     @%first mbarrier.init.shared.b64 [%bar], 32;
-    )" + Meet + R"(
+    )" + meet + R"(
     mbarrier.arrive.release.cluster.shared::cluster.b64 _, [%r3];
     )" + waitFor("%bar", "0") +
                          "st.global.u32 [%own], 1; ret;",
                      32, 2, 2};
-  Arrival.gives(32, [](uint32_t) { return 1; });
-  Arrival.with(waitFor("%bar", "0"), Meet).gives(32, [](uint32_t) {
+  arrival.gives(32, [](uint32_t) { return 1; });
+  arrival.with(waitFor("%bar", "0"), meet).gives(32, [](uint32_t) {
     return 1;
   });
-  Arrival.without(waitFor("%bar", "0")).faults(BufferInUse, "block");
+  arrival.without(waitFor("%bar", "0")).faults(BufferInUse, "block");
 }
 
 } // namespace

@@ -23,7 +23,7 @@
 
 namespace ncd::sim {
 
-inline const std::string Prologue = R"(.version 8.0
+inline const std::string prologue = R"(.version 8.0
 .target sm_90a
 .address_size 64
 .extern .shared .align 1024 .b8 smem[];
@@ -44,113 +44,113 @@ inline const std::string Prologue = R"(.version 8.0
   cvta.param.u64 %map, map;
 )";
 
-inline std::string replace(std::string Text, std::string_view Old,
-                           std::string_view New) {
-  size_t At = Text.find(Old);
-  EXPECT_NE(At, Text.npos) << Old;
-  return At == Text.npos ? Text : Text.replace(At, Old.size(), New);
+inline std::string replace(std::string text, std::string_view old,
+                           std::string_view replacement) {
+  size_t at = text.find(old);
+  EXPECT_NE(at, text.npos) << old;
+  return at == text.npos ? text : text.replace(at, old.size(), replacement);
 }
 
 /// A loop that waits for the phase of the given parity.
-inline std::string waitFor(const std::string &Barrier,
-                           const std::string &Parity) {
+inline std::string waitFor(const std::string &barrier,
+                           const std::string &parity) {
   return "{ .reg .pred done; again: mbarrier.try_wait.parity.shared.b64 done, "
          "[" +
-         Barrier + "], " + Parity + "; @!done bra again; }\n";
+         barrier + "], " + parity + "; @!done bra again; }\n";
 }
 
-/// Expects `Action` to throw a fault of `Kind` whose report has `Words`.
+/// Expects `action` to throw a fault of `kind` whose report has `words`.
 template <typename Fn>
-Fault expectFault(FaultKind Kind, std::string_view Words, Fn Action) {
+Fault expectFault(FaultKind kind, std::string_view words, Fn action) {
   try {
-    Action();
-  } catch (const Fault &Caught) {
-    EXPECT_STREQ(getFaultName(Caught.Kind), getFaultName(Kind))
-        << Caught.what();
-    EXPECT_NE(std::string_view(Caught.what()).find(Words),
+    action();
+  } catch (const Fault &caught) {
+    EXPECT_STREQ(getFaultName(caught.kind), getFaultName(kind))
+        << caught.what();
+    EXPECT_NE(std::string_view(caught.what()).find(words),
               std::string_view::npos)
-        << Caught.what() << "\nlacks: " << Words;
-    return Caught;
+        << caught.what() << "\nlacks: " << words;
+    return caught;
   }
-  ADD_FAILURE() << "no fault, but expected " << getFaultName(Kind) << ": "
-                << Words;
-  return {Kind, ""};
+  ADD_FAILURE() << "no fault, but expected " << getFaultName(kind) << ": "
+                << words;
+  return {kind, ""};
 }
 
 struct TestKernel {
-  static constexpr uint32_t Words = 4096;
+  static constexpr uint32_t words = 4096;
 
   struct Outcome {
     /// The output's words up to the last one written; a gap reads as 0.
-    std::vector<uint32_t> Out;
-    Counters Counted;
+    std::vector<uint32_t> out;
+    Counters counted;
   };
 
   std::string getPTX() const {
-    return replace(Prologue, "BOUNDS", Bounds) + Body + "\n}\n";
+    return replace(prologue, "BOUNDS", bounds) + body + "\n}\n";
   }
 
-  Outcome run(Options Settings = {.WorkLimit = 1 << 20}) const {
-    Machine GPU(Settings);
-    std::vector<uint32_t> Data(Words);
-    std::iota(Data.begin(), Data.end(), 0);
-    Address In = GPU.allocate(4 * Words, "in"),
-            Out = GPU.allocate(4 * Words, "out");
-    GPU.write(In, Data.data(), 4 * Words);
-    Launch Config{.Grid = {Blocks},
-                  .Block = {Threads},
-                  .Cluster = Dim3{ClusterSize},
-                  .DynamicSharedBytes = 16384 + 64};
-    Config.addParameter(In);
-    Config.addParameter(Out);
-    std::optional<TensorMapSpec> Spec = Map;
-    if (Spec)
-      Spec->Base = MapsOutput ? Out : In;
-    Config.addParameter(Spec ? encodeTensorMap(*Spec) : TensorMap());
-    Counters Counted = GPU.launch(Module(getPTX()), "test", Config);
+  Outcome run(Options settings = {.workLimit = 1 << 20}) const {
+    Machine gpu(settings);
+    std::vector<uint32_t> data(words);
+    std::iota(data.begin(), data.end(), 0);
+    Address in = gpu.allocate(4 * words, "in"),
+            out = gpu.allocate(4 * words, "out");
+    gpu.write(in, data.data(), 4 * words);
+    Launch config{.grid = {blocks},
+                  .block = {threads},
+                  .cluster = Dim3{clusterSize},
+                  .dynamicSharedBytes = 16384 + 64};
+    config.addParameter(in);
+    config.addParameter(out);
+    std::optional<TensorMapSpec> spec = map;
+    if (spec)
+      spec->base = mapsOutput ? out : in;
+    config.addParameter(spec ? encodeTensorMap(*spec) : TensorMap());
+    Counters counted = gpu.launch(Module(getPTX()), "test", config);
 
-    std::vector<uint8_t> Written(4 * Words);
-    GPU.peek(Data.data(), Written.data(), Out, 4 * Words);
-    while (!Data.empty() && !Written[4 * Data.size() - 4])
-      Data.pop_back();
-    return {Data, Counted};
+    std::vector<uint8_t> written(4 * words);
+    gpu.peek(data.data(), written.data(), out, 4 * words);
+    while (!data.empty() && !written[4 * data.size() - 4])
+      data.pop_back();
+    return {data, counted};
   }
 
-  TestKernel with(std::string_view Old, std::string_view New) const {
-    TestKernel Changed = *this;
-    Changed.Body = replace(Body, Old, New);
-    return Changed;
+  TestKernel with(std::string_view old, std::string_view replacement) const {
+    TestKernel changed = *this;
+    changed.body = replace(body, old, replacement);
+    return changed;
   }
-  TestKernel without(std::string_view Old) const { return with(Old, ""); }
+  TestKernel without(std::string_view old) const { return with(old, ""); }
 
-  /// Whatever the schedule, word N of the output is `Expected(N)`.
+  /// Whatever the schedule, word N of the output is `expected(n)`.
   template <typename Fn>
-  void gives(size_t Count, Fn Expected) const {
-    std::vector<uint32_t> Wanted;
-    for (uint32_t N = 0; N < Count; ++N)
-      Wanted.push_back(Expected(N));
-    for (uint64_t Seed = 0; Seed < 8; ++Seed)
-      EXPECT_EQ(run({.Seed = Seed}).Out, Wanted);
+  void gives(size_t count, Fn expected) const {
+    std::vector<uint32_t> wanted;
+    for (uint32_t n = 0; n < count; ++n)
+      wanted.push_back(expected(n));
+    for (uint64_t seed = 0; seed < 8; ++seed)
+      EXPECT_EQ(run({.seed = seed}).out, wanted);
   }
 
   /// Whatever the schedule, there is this fault, and it names its site.
-  Fault faults(FaultKind Kind, std::string_view Text) const {
-    std::optional<Fault> Last;
-    for (uint64_t Seed = 0; Seed < 8; ++Seed) {
-      Last = expectFault(Kind, Text, [&] { run({Seed, 1, 1 << 20}); });
-      const FaultSite &Site = Last->Site;
-      EXPECT_TRUE(Site.Kernel == "test" && Site.Line && Site.Block &&
-                  Site.Thread)
-          << Last->what();
+  Fault faults(FaultKind kind, std::string_view text) const {
+    std::optional<Fault> last;
+    for (uint64_t seed = 0; seed < 8; ++seed) {
+      last = expectFault(kind, text, [&] { run({seed, 1, 1 << 20}); });
+      const FaultSite &site = last->site;
+      EXPECT_TRUE(site.kernel == "test" && site.line && site.block &&
+                  site.thread)
+          << last->what();
     }
-    return *Last;
+    return *last;
   }
 
-  std::string Body;
-  uint32_t Threads = 32, Blocks = 1, ClusterSize = 1;
-  std::string Bounds;
-  std::optional<TensorMapSpec> Map;
-  bool MapsOutput = false;
+  std::string body;
+  uint32_t threads = 32, blocks = 1, clusterSize = 1;
+  std::string bounds;
+  std::optional<TensorMapSpec> map;
+  bool mapsOutput = false;
 };
 
 } // namespace ncd::sim

@@ -7,29 +7,29 @@ using enum FaultKind;
 
 namespace {
 
-const TestKernel Copy{R"(
+const TestKernel copy{R"(
   ld.global.u32 %r0, [%mine];
   st.global.u32 [%own], %r0;)"};
 
 TEST(Memory, ReportNamesKernelLineBlockAndThread) {
-  TestKernel Far{R"(
+  TestKernel far{R"(
     mov.u32 %r1, %ctaid.x;
     setp.eq.u32 %p0, %r1, 2;
     setp.eq.and.u32 %p0, %t, 37, %p0;
     @%p0 ld.global.u32 %r0, [%in+16384];)",
                  64, 4};
   EXPECT_STREQ(
-      Far.faults(OutOfBounds, "").what(),
+      far.faults(OutOfBounds, "").what(),
       "out-of-bounds access: 4 bytes at byte 16384 of in, which has 16384\n"
       "  in kernel test, PTX line 24, block (2, 0, 0), thread (37, 0, 0)\n"
       "  at @%p0 ld.global.u32 %r0, [%in+16384]");
 }
 
 TEST(Memory, OutOfBounds) {
-  Copy.gives(32, [](uint32_t N) { return N; });
-  Copy.with("[%mine]", "[%mine+-4]").faults(OutOfBounds, "byte -4 of in");
-  Copy.with("[%own]", "[%own+16260]").faults(OutOfBounds, "byte 16384 of out");
-  Copy.with("[%mine]", "[0]").faults(OutOfBounds, "in no buffer");
+  copy.gives(32, [](uint32_t n) { return n; });
+  copy.with("[%mine]", "[%mine+-4]").faults(OutOfBounds, "byte -4 of in");
+  copy.with("[%own]", "[%own+16260]").faults(OutOfBounds, "byte 16384 of out");
+  copy.with("[%mine]", "[0]").faults(OutOfBounds, "in no buffer");
   TestKernel{"st.shared.u32 [%bar+64], 1;"}.faults(OutOfBounds,
                                                    "shared byte 16448");
   TestKernel{"ld.shared.u32 %r0, [%s+-4];"}.faults(OutOfBounds,
@@ -42,7 +42,7 @@ TEST(Memory, OutOfBounds) {
 }
 
 TEST(Memory, Misaligned) {
-  Copy.with("[%mine]", "[%mine+2]").faults(Misaligned, "byte 2 of in");
+  copy.with("[%mine]", "[%mine+2]").faults(Misaligned, "byte 2 of in");
   TestKernel{"ld.global.v4.u32 {%r0,%r1,%r2,%r3}, [%mine];"}.faults(Misaligned,
                                                                     "to 16");
   TestKernel{"st.shared.v2.u32 [%slot], {1, 2};"}.faults(Misaligned,
@@ -64,27 +64,27 @@ TEST(Memory, GenericAddressesReachEachSpace) {
     @%p0 ld.shared.u32 %r1, [%slot];
     @!%p0 ld.local.u32 %r1, [l];
     st.u32 [%own], %r1;)"}
-      .gives(32, [](uint32_t N) { return N; });
+      .gives(32, [](uint32_t n) { return n; });
 }
 
 TEST(Poison, IsAFaultOnlyWhereItMatters) {
-  TestKernel Idle{R"(
+  TestKernel idle{R"(
     ld.shared.u32 %r0, [%slot];
     add.u32 %r0, %r0, 1;
     st.shared.u32 [%slot], %r0;
     st.global.u32 [%own], %t;)"};
-  Idle.gives(32, [](uint32_t N) { return N; });
-  Idle.with("[%own], %t", "[%own], %r0")
+  idle.gives(32, [](uint32_t n) { return n; });
+  idle.with("[%own], %t", "[%own], %r0")
       .faults(Uninitialized, "the ld.shared.u32 of line 21");
-  Idle.with("[%own], %t", "[%own], %r9").faults(Uninitialized, "never written");
-  Idle.with("[%slot], %r0", "[%r0], 1").faults(Uninitialized, "the address");
-  Idle.with("st.global", "setp.eq.u32 %p0, %r0, 0; @%p0 st.global")
+  idle.with("[%own], %t", "[%own], %r9").faults(Uninitialized, "never written");
+  idle.with("[%slot], %r0", "[%r0], 1").faults(Uninitialized, "the address");
+  idle.with("st.global", "setp.eq.u32 %p0, %r0, 0; @%p0 st.global")
       .faults(Uninitialized, "guard");
-  Copy.with("[%mine]", "[%own]").faults(Uninitialized, "ld.global");
+  copy.with("[%mine]", "[%own]").faults(Uninitialized, "ld.global");
 }
 
 TEST(Poison, FollowsBytesThroughPackingAndSelection) {
-  TestKernel Packed{R"(
+  TestKernel packed{R"(
     cvt.u16.u32 %h0, %t;
     mov.b32 %r0, {%h0, %h7};
     add.f16x2 %r0, %r0, 0;
@@ -94,34 +94,34 @@ TEST(Poison, FollowsBytesThroughPackingAndSelection) {
     selp.b32 %r2, %r9, %r2, 0;
     and.b32 %r2, %r2, 0xffff;
     st.global.u32 [%own], %r2;)"};
-  Packed.gives(32, [](uint32_t N) { return N; });
-  Packed.with("0xffff", "0x1ffff").faults(Uninitialized, "byte 0 of out");
-  Packed.with("0x4410", "0x4420").faults(Uninitialized, "byte 0 of out");
-  Packed.with("%r2, 0;", "%r2, 1;").faults(Uninitialized, "byte 0 of out");
+  packed.gives(32, [](uint32_t n) { return n; });
+  packed.with("0xffff", "0x1ffff").faults(Uninitialized, "byte 0 of out");
+  packed.with("0x4410", "0x4420").faults(Uninitialized, "byte 0 of out");
+  packed.with("%r2, 0;", "%r2, 1;").faults(Uninitialized, "byte 0 of out");
 }
 
 TEST(Poison, FollowsLanesThroughShuffles) {
-  TestKernel Shuffle{R"(
+  TestKernel shuffle{R"(
     @%first mov.u32 %r0, 7;
     shfl.sync.idx.b32 %r1, %r0, 0, 31, -1;
     st.global.u32 [%own], %r1;)"};
-  Shuffle.gives(32, [](uint32_t) { return 7; });
-  Shuffle.with("%r0, 0, 31", "%r0, 1, 31")
+  shuffle.gives(32, [](uint32_t) { return 7; });
+  shuffle.with("%r0, 0, 31", "%r0, 1, 31")
       .faults(Uninitialized, "never written");
 }
 
 TEST(Poison, SpoilsRowsAndColumnsOfAProduct) {
   // Rows 8 to 15 of A are undefined, and only rows 0 to 7 of D are stored.
-  TestKernel Product{R"(
+  TestKernel product{R"(
     mov.b32 %r0, 0x3c003c00;
     mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32
         {%r4,%r5,%r6,%r7}, {%r0,%r9}, {%r0}, {0,0,0,0};
     cvt.rni.u32.f32 %r4, %r4;
     st.global.u32 [%own], %r4;)"};
-  Product.gives(32, [](uint32_t) { return 8; });
-  Product.with("%r4, %r4", "%r4, %r6").faults(Uninitialized, "never written");
-  Product.with("{%r0}", "{%r9}").faults(Uninitialized, "never written");
-  Product.with("{0,", "{%r9,").faults(Uninitialized, "never written");
+  product.gives(32, [](uint32_t) { return 8; });
+  product.with("%r4, %r4", "%r4, %r6").faults(Uninitialized, "never written");
+  product.with("{%r0}", "{%r9}").faults(Uninitialized, "never written");
+  product.with("{0,", "{%r9,").faults(Uninitialized, "never written");
 }
 
 TEST(Poison, DoesNotHideBehindAnEarlierBlock) {
@@ -136,15 +136,15 @@ TEST(Poison, DoesNotHideBehindAnEarlierBlock) {
 }
 
 TEST(Memory, BlocksMayNotRace) {
-  TestKernel Same{"mov.u32 %r0, %ctaid.x; st.global.u32 [%own], %t;", 32, 2};
-  Same.gives(32, [](uint32_t N) { return N; });
-  Same.with("%t;", "%r0;").faults(Race, "a different value");
-  Same.with("st.global", "ld.global.u32 %r1, [%own]; st.global")
+  TestKernel same{"mov.u32 %r0, %ctaid.x; st.global.u32 [%own], %t;", 32, 2};
+  same.gives(32, [](uint32_t n) { return n; });
+  same.with("%t;", "%r0;").faults(Race, "a different value");
+  same.with("st.global", "ld.global.u32 %r1, [%own]; st.global")
       .faults(Race, "another block");
 }
 
 TEST(Memory, NorMayTheThreadsOfABlock) {
-  TestKernel Swap{R"(
+  TestKernel swap{R"(
     xor.b64 %rd0, %mine, 128;
     add.u32 %r0, %t, 100;
     st.global.u32 [%mine], %r0;
@@ -152,30 +152,30 @@ TEST(Memory, NorMayTheThreadsOfABlock) {
     ld.global.u32 %r0, [%rd0];
     st.global.u32 [%own], %r0;)",
                   64};
-  Swap.gives(64, [](uint32_t N) { return 100 + (N ^ 32); });
-  Swap.with("ld.global", "ld.global.nc").faults(Race, "own write");
-  Swap.without("bar.sync 0;")
+  swap.gives(64, [](uint32_t n) { return 100 + (n ^ 32); });
+  swap.with("ld.global", "ld.global.nc").faults(Race, "own write");
+  swap.without("bar.sync 0;")
       .with("%mine, 128", "%mine, 0")
-      .gives(64, [](uint32_t N) { return 100 + N; });
-  Swap.without("bar.sync 0;")
+      .gives(64, [](uint32_t n) { return 100 + n; });
+  swap.without("bar.sync 0;")
       .with("%mine, 128", "%mine, 4")
       .faults(Race, "nothing orders");
-  Swap.with("[%own]", "[%out]").faults(Race, "a different value");
+  swap.with("[%own]", "[%out]").faults(Race, "a different value");
 }
 
 TEST(Memory, OddSeedsRunTheGridBackwards) {
-  TestKernel Overwrite{R"(
+  TestKernel overwrite{R"(
     mov.u32 %r1, %ctaid.x;
     setp.eq.u32 %p0, %r1, 0;
     @%p0 ld.global.u32 %r0, [%mine];
     @!%p0 st.global.u32 [%mine], 0;)",
                        32, 2};
   expectFault(Race, "another block",
-              [&] { Overwrite.run({.Seed = 1, .Threads = 1}); });
+              [&] { overwrite.run({.seed = 1, .threads = 1}); });
 }
 
 TEST(Memory, AtomicsDoNotRace) {
-  TestKernel Sum{R"(
+  TestKernel sum{R"(
     @%first st.shared.u32 [%s], 0;
     bar.sync 0;
     atom.shared.add.u32 %r0, [%s], %t;
@@ -184,30 +184,30 @@ TEST(Memory, AtomicsDoNotRace) {
     @%first st.global.u32 [%out], %r0;
     red.global.max.u32 [%in], %r0;)",
                  64, 3};
-  Sum.gives(1, [](uint32_t) { return 63 * 32; });
-  Sum.without("bar.sync 1;").faults(Race, "atom.shared");
+  sum.gives(1, [](uint32_t) { return 63 * 32; });
+  sum.without("bar.sync 1;").faults(Race, "atom.shared");
 }
 
 TEST(Memory, OutputThatIsNeverWritten) {
-  Machine GPU;
-  Address Out = GPU.allocate(16, "the result");
-  uint32_t Words[4] = {};
-  GPU.write(Out, Words, 12);
-  GPU.read(Words, Out, 12);
+  Machine gpu;
+  Address out = gpu.allocate(16, "the result");
+  uint32_t words[4] = {};
+  gpu.write(out, words, 12);
+  gpu.read(words, out, 12);
   expectFault(NeverWritten, "byte 12 of the result (4 of 16",
-              [&] { GPU.read(Words, Out, 16); });
+              [&] { gpu.read(words, out, 16); });
   expectFault(OutOfBounds, "which has 16",
-              [&] { GPU.write(Out + 4, Words, 16); });
-  expectFault(InvalidArgument, "not the start", [&] { GPU.free(Out + 4); });
-  GPU.free(Out);
-  expectFault(OutOfBounds, "freed", [&] { GPU.read(Words, Out, 4); });
+              [&] { gpu.write(out + 4, words, 16); });
+  expectFault(InvalidArgument, "not the start", [&] { gpu.free(out + 4); });
+  gpu.free(out);
+  expectFault(OutOfBounds, "freed", [&] { gpu.read(words, out, 4); });
   expectFault(OutOfMemory, "cannot allocate",
-              [&] { GPU.allocate(uint64_t(1) << 40); });
+              [&] { gpu.allocate(uint64_t(1) << 40); });
 }
 
 TEST(Memory, ChosenBlocksOfAHugeLaunch) {
-  constexpr uint64_t Bytes = uint64_t(6) << 30, Blocks = Bytes / 32;
-  Module Code(TestKernel{R"(
+  constexpr uint64_t bytes = uint64_t(6) << 30, blocks = bytes / 32;
+  Module code(TestKernel{R"(
     mov.u32 %r0, %ctaid.x;
     cvt.u64.u32 %rd0, %t;
     mad.wide.u32 %rd0, %r0, 32, %rd0;
@@ -216,27 +216,27 @@ TEST(Memory, ChosenBlocksOfAHugeLaunch) {
     ld.global.u8 %h0, [%rd1];
     st.global.u8 [%rd2], %h0;)"}
                   .getPTX());
-  Machine GPU;
-  uint64_t Filled = 0;
-  Address In = GPU.allocate(Bytes, "in",
-                            [&](uint64_t Offset, std::span<std::byte> Page) {
-                              Filled += Page.size();
-                              for (std::byte &Byte : Page)
-                                Byte = std::byte(Offset++ % 251);
+  Machine gpu;
+  uint64_t filled = 0;
+  Address in = gpu.allocate(bytes, "in",
+                            [&](uint64_t offset, std::span<std::byte> page) {
+                              filled += page.size();
+                              for (std::byte &byte : page)
+                                byte = std::byte(offset++ % 251);
                             });
-  Address Out = GPU.allocate(Bytes, "out");
-  Launch Config{.Grid = {Blocks}, .Block = {32}, .OnlyBlocks = {Blocks - 1, 0}};
-  Config.addParameter(In);
-  Config.addParameter(Out);
-  Config.addParameter(TensorMap());
-  EXPECT_EQ(GPU.launch(Code, "test", Config).GlobalWriteBytes, 64u);
-  EXPECT_EQ(Filled, 2 * 4096u);
+  Address out = gpu.allocate(bytes, "out");
+  Launch config{.grid = {blocks}, .block = {32}, .onlyBlocks = {blocks - 1, 0}};
+  config.addParameter(in);
+  config.addParameter(out);
+  config.addParameter(TensorMap());
+  EXPECT_EQ(gpu.launch(code, "test", config).globalWriteBytes, 64u);
+  EXPECT_EQ(filled, 2 * 4096u);
 
-  uint8_t Data[33], Written[33];
-  GPU.peek(Data, Written, Out + Bytes - 33, 33);
-  EXPECT_FALSE(Written[0]);
-  for (unsigned N = 1; N < 33; ++N)
-    EXPECT_TRUE(Written[N] && Data[N] == (Bytes - 33 + N) % 251) << N;
+  uint8_t data[33], written[33];
+  gpu.peek(data, written, out + bytes - 33, 33);
+  EXPECT_FALSE(written[0]);
+  for (unsigned n = 1; n < 33; ++n)
+    EXPECT_TRUE(written[n] && data[n] == (bytes - 33 + n) % 251) << n;
 }
 
 } // namespace

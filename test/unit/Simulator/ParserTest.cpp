@@ -7,16 +7,16 @@ using enum FaultKind;
 
 namespace {
 
-const std::string Header = ".version 8.0\n.target sm_80\n.address_size 64\n";
+const std::string header = ".version 8.0\n.target sm_80\n.address_size 64\n";
 
-void refuses(FaultKind Kind, std::string_view Words, const std::string &Body) {
-  Fault Caught =
-      expectFault(Kind, Words, [&] { Module(TestKernel{Body}.getPTX()); });
-  EXPECT_EQ(Caught.Site.Line, 20u) << Caught.what();
+void refuses(FaultKind kind, std::string_view words, const std::string &body) {
+  Fault caught =
+      expectFault(kind, words, [&] { Module(TestKernel{body}.getPTX()); });
+  EXPECT_EQ(caught.site.line, 20u) << caught.what();
 }
 
-void refusesModule(std::string_view Words, const std::string &PTX) {
-  expectFault(InvalidPTX, Words, [&] { (void)Module(PTX); });
+void refusesModule(std::string_view words, const std::string &ptx) {
+  expectFault(InvalidPTX, words, [&] { (void)Module(ptx); });
 }
 
 TEST(Parser, UnknownInstructionsAreRefusedEvenIfUnreachable) {
@@ -45,13 +45,13 @@ TEST(Parser, WrongOperands) {
 
 TEST(Parser, InstructionsNeedTheirTarget) {
   refusesModule("needs .target sm_90a",
-                Header + ".entry k() { wgmma.fence.sync.aligned; }");
+                header + ".entry k() { wgmma.fence.sync.aligned; }");
   refusesModule("needs .target sm_90",
-                Header + ".entry k() { fence.proxy.async; }");
+                header + ".entry k() { fence.proxy.async; }");
   refusesModule("the target", ".version 8.0 .target sm_100a");
   refusesModule("the text ends", "");
-  refusesModule("the text ends", Header + ".entry k() {");
-  refusesModule("never closed", Header + "/* ");
+  refusesModule("the text ends", header + ".entry k() {");
+  refusesModule("never closed", header + "/* ");
 }
 
 TEST(Parser, InputIsBounded) {
@@ -62,17 +62,17 @@ TEST(Parser, InputIsBounded) {
   refuses(InvalidPTX, "static shared", ".shared .b8 big[49153];");
   refusesModule("more than", std::string((64 << 20) + 1, ' '));
   expectFault(UnknownInstruction, "recursion", [] {
-    Module(Header + ".func f { call f; } .entry k() { call f; }");
+    Module(header + ".func f { call f; } .entry k() { call f; }");
   });
   // Fifteen levels of ten calls each.
-  std::string Bomb = Header + ".func f0 { }";
-  for (int Level = 1; Level < 16; ++Level) {
-    Bomb += ".func f" + std::to_string(Level) + "{";
-    for (int Call = 0; Call < 10; ++Call)
-      Bomb += "call f" + std::to_string(Level - 1) + ";";
-    Bomb += "}";
+  std::string bomb = header + ".func f0 { }";
+  for (int level = 1; level < 16; ++level) {
+    bomb += ".func f" + std::to_string(level) + "{";
+    for (int call = 0; call < 10; ++call)
+      bomb += "call f" + std::to_string(level - 1) + ";";
+    bomb += "}";
   }
-  refusesModule("too long", Bomb + ".entry k() { call f15; }");
+  refusesModule("too long", bomb + ".entry k() { call f15; }");
 }
 
 TEST(Parser, ScopesLiteralsAndLineEndings) {
@@ -85,7 +85,7 @@ TEST(Parser, ScopesLiteralsAndLineEndings) {
 }
 
 TEST(Parser, CallsAndVariables) {
-  Module Code(Header + R"(
+  Module code(header + R"(
     .const .u16 table[4] = {7, 300};
     .func (.param .b32 result) look(.param .b32 index) {
       .reg .b32 %r<2>; .reg .b64 %rd;
@@ -108,14 +108,14 @@ TEST(Parser, CallsAndVariables) {
       mad.wide.u32 %rd, %r0, 4, %rd;
       st.global.u32 [%rd], %r1;
     })");
-  Machine GPU;
-  std::array<uint32_t, 4> Words;
-  Address Out = GPU.allocate(sizeof(Words));
-  Launch Config{.Block = {4}};
-  Config.addParameter(Out);
-  EXPECT_EQ(GPU.launch(Code, "k", Config).GlobalReadBytes, 0u);
-  GPU.read(Words.data(), Out, sizeof(Words));
-  EXPECT_EQ(Words, (std::array<uint32_t, 4>{7, 300, 0, 5}));
+  Machine gpu;
+  std::array<uint32_t, 4> words;
+  Address out = gpu.allocate(sizeof(words));
+  Launch config{.block = {4}};
+  config.addParameter(out);
+  EXPECT_EQ(gpu.launch(code, "k", config).globalReadBytes, 0u);
+  gpu.read(words.data(), out, sizeof(words));
+  EXPECT_EQ(words, (std::array<uint32_t, 4>{7, 300, 0, 5}));
 }
 
 } // namespace

@@ -7,18 +7,18 @@ using namespace ncd::sim;
 namespace {
 
 struct Case {
-  const char *Code;
-  uint32_t Expected;
+  const char *code;
+  uint32_t expected;
 };
 
 /// Each case leaves its result in %r0, or in %h0 if it starts with '='.
-void check(std::initializer_list<Case> Cases) {
-  for (auto [Code, Expected] : Cases) {
-    std::string Body = Code[0] == '='
+void check(std::initializer_list<Case> cases) {
+  for (auto [Code, Expected] : cases) {
+    std::string body = Code[0] == '='
                            ? Code + 1 + std::string("; cvt.u32.u16 %r0, %h0")
                            : Code;
-    TestKernel One{Body + "; st.global.u32 [%out], %r0;", 1};
-    EXPECT_EQ(One.run().Out.at(0), Expected) << Code;
+    TestKernel one{body + "; st.global.u32 [%out], %r0;", 1};
+    EXPECT_EQ(one.run().out.at(0), Expected) << Code;
   }
 }
 
@@ -123,25 +123,25 @@ TEST(Scalar, Conversions) {
 }
 
 TEST(Scalar, AcrossLanes) {
-  auto Lanes = [](const std::string &Code, auto Expected) {
-    TestKernel{Code + "; st.global.u32 [%own], %r0;"}.gives(32, Expected);
+  auto lanes = [](const std::string &code, auto expected) {
+    TestKernel{code + "; st.global.u32 [%own], %r0;"}.gives(32, expected);
   };
-  Lanes("shfl.sync.up.b32 %r0, %t, 3, 0x1800, -1",
-        [](uint32_t N) { return N % 8 < 3 ? N : N - 3; });
-  Lanes("shfl.sync.down.b32 %r0, %t, 3, 31, -1",
-        [](uint32_t N) { return N > 28 ? N : N + 3; });
-  Lanes("shfl.sync.idx.b32 %r0, %t, 5, 0x1c1f, -1",
-        [](uint32_t N) { return N / 4 * 4 + 1; });
-  Lanes("vote.sync.ballot.b32 %r0, !%first, -1", [](uint32_t) { return ~1u; });
-  Lanes("sub.s32 %r1, %t, 3; redux.sync.min.s32 %r0, %r1, -1",
+  lanes("shfl.sync.up.b32 %r0, %t, 3, 0x1800, -1",
+        [](uint32_t n) { return n % 8 < 3 ? n : n - 3; });
+  lanes("shfl.sync.down.b32 %r0, %t, 3, 31, -1",
+        [](uint32_t n) { return n > 28 ? n : n + 3; });
+  lanes("shfl.sync.idx.b32 %r0, %t, 5, 0x1c1f, -1",
+        [](uint32_t n) { return n / 4 * 4 + 1; });
+  lanes("vote.sync.ballot.b32 %r0, !%first, -1", [](uint32_t) { return ~1u; });
+  lanes("sub.s32 %r1, %t, 3; redux.sync.min.s32 %r0, %r1, -1",
         [](uint32_t) { return -3; });
-  Lanes("elect.sync _|%p0, -1; selp.u32 %r0, 1, 0, %p0",
-        [](uint32_t N) { return N == 0; });
-  Lanes("mov.u32 %r0, %lanemask_lt", [](uint32_t N) { return (1u << N) - 1; });
+  lanes("elect.sync _|%p0, -1; selp.u32 %r0, 1, 0, %p0",
+        [](uint32_t n) { return n == 0; });
+  lanes("mov.u32 %r0, %lanemask_lt", [](uint32_t n) { return (1u << n) - 1; });
   // The element in row r and column c is 8r + c.
-  Lanes("mad.lo.u32 %r1, %t, 0x20002, 0x10000; "
+  lanes("mad.lo.u32 %r1, %t, 0x20002, 0x10000; "
         "movmatrix.sync.aligned.m8n8.trans.b16 %r0, %r1",
-        [](uint32_t N) { return (N % 4 * 16 + N / 4) * 0x10001 + 0x80000; });
+        [](uint32_t n) { return (n % 4 * 16 + n / 4) * 0x10001 + 0x80000; });
 }
 
 } // namespace

@@ -7,9 +7,9 @@ using enum FaultKind;
 
 namespace {
 
-/// Each thread reads the word of the thread `Partner` away, twice over.
-TestKernel exchange(unsigned Partner) {
-  return {"xor.b32 %r1, %slot, " + std::to_string(4 * Partner) + R"(;
+/// Each thread reads the word of the thread `partner` away, twice over.
+TestKernel exchange(unsigned partner) {
+  return {"xor.b32 %r1, %slot, " + std::to_string(4 * partner) + R"(;
     st.shared.u32 [%slot], 0;
     bar.sync 1;
     ld.shared.u32 %r0, [%r1];
@@ -22,38 +22,38 @@ TestKernel exchange(unsigned Partner) {
 }
 
 TEST(Race, BetweenWarps) {
-  TestKernel Swap = exchange(32);
-  Swap.gives(64, [](uint32_t N) { return N ^ 32; });
-  Swap.without("bar.sync 1;").faults(Race, "no barrier orders");
-  Swap.without("bar.sync 2;").faults(Race, "no barrier orders");
-  Swap.with("bar.sync 3;", "bar.warp.sync -1;")
+  TestKernel swap = exchange(32);
+  swap.gives(64, [](uint32_t n) { return n ^ 32; });
+  swap.without("bar.sync 1;").faults(Race, "no barrier orders");
+  swap.without("bar.sync 2;").faults(Race, "no barrier orders");
+  swap.with("bar.sync 3;", "bar.warp.sync -1;")
       .faults(Race, "no barrier orders");
 }
 
 TEST(Race, BetweenLanes) {
-  TestKernel Swap = exchange(1);
-  Swap.with("bar.sync 3;", "bar.warp.sync -1;").gives(64, [](uint32_t N) {
-    return N ^ 1;
+  TestKernel swap = exchange(1);
+  swap.with("bar.sync 3;", "bar.warp.sync -1;").gives(64, [](uint32_t n) {
+    return n ^ 1;
   });
-  Swap.without("bar.sync 3;").faults(Race, "which writes it");
-  Swap.without("bar.sync 2;").faults(Race, "which reads it");
+  swap.without("bar.sync 3;").faults(Race, "which writes it");
+  swap.without("bar.sync 2;").faults(Race, "which reads it");
 }
 
 TEST(Race, IsExactToTheByte) {
-  TestKernel Bytes{R"(
+  TestKernel bytes{R"(
     add.u32 %r1, %s, %t;
     st.shared.u8 [%r1], 1;
     bar.sync 0;
     ld.shared.u32 %r0, [%s];
     @%first st.global.u32 [%out], %r0;)",
                    64};
-  Bytes.gives(1, [](uint32_t) { return 0x01010101; });
-  Bytes.with("[%r1], 1", "[%s], %t").faults(Race, "shared byte 0");
+  bytes.gives(1, [](uint32_t) { return 0x01010101; });
+  bytes.with("[%r1], 1", "[%s], %t").faults(Race, "shared byte 0");
   // Storing one value from many threads is harmless.
-  Bytes.with(".u8 [%r1]", ".u32 [%s]").gives(1, [](uint32_t) { return 1; });
+  bytes.with(".u8 [%r1]", ".u32 [%s]").gives(1, [](uint32_t) { return 1; });
 }
 
-const TestKernel Handover{R"(
+const TestKernel handover{R"(
   setp.lt.u32 %p0, %t, 32;
   @%p0 bra producer;
   bar.sync 1, 64;
@@ -66,13 +66,13 @@ producer:
                           64};
 
 TEST(Barrier, NamedBarriers) {
-  Handover.gives(32, [](uint32_t N) { return N; });
-  Handover.without("bar.arrive 1, 64;")
+  handover.gives(32, [](uint32_t n) { return n; });
+  handover.without("bar.arrive 1, 64;")
       .faults(Deadlock, "barrier 1 has 32 of its 64");
-  Handover.with("arrive 1, 64", "arrive 1, 96").faults(BarrierMisuse, "counts");
-  Handover.with("arrive 1, 64", "arrive 1, 48")
+  handover.with("arrive 1, 64", "arrive 1, 96").faults(BarrierMisuse, "counts");
+  handover.with("arrive 1, 64", "arrive 1, 48")
       .faults(BarrierMisuse, "multiple of 32");
-  Handover.with("arrive 1, 64", "arrive 16, 64")
+  handover.with("arrive 1, 64", "arrive 16, 64")
       .faults(BarrierMisuse, "no barrier 16");
   TestKernel{"bar.arrive 1, 64; bar.sync 1, 64;"}.faults(BarrierMisuse,
                                                          "twice");
@@ -92,22 +92,22 @@ TEST(Barrier, Reductions) {
 }
 
 TEST(Divergence, Barriers) {
-  TestKernel Split = Handover.with("bar.sync 1, 64", "barrier.sync 0")
+  TestKernel split = handover.with("bar.sync 1, 64", "barrier.sync 0")
                          .with("bar.arrive 1, 64", "barrier.sync 0");
-  Split.gives(32, [](uint32_t N) { return N; });
-  Split.with("barrier.", "bar.")
+  split.gives(32, [](uint32_t n) { return n; });
+  split.with("barrier.", "bar.")
       .with("barrier.", "bar.")
       .faults(Divergence, "same aligned barrier");
-  Split.with("%t, 32", "%t, 16").faults(Divergence, "must meet here");
+  split.with("%t, 32", "%t, 16").faults(Divergence, "must meet here");
   TestKernel{"@%first bar.sync 0;"}.faults(Divergence, "guard is false");
   TestKernel{"bar.sync %t;"}.faults(Divergence, "differs");
 }
 
 TEST(Divergence, WarpWideInstructions) {
   TestKernel{"@%first bra.uni over; over:"}.faults(Divergence, ".uni");
-  std::string Load = "ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%r0}, [%s];";
-  TestKernel{"@%first ret;" + Load}.faults(Divergence, "lane 0 has exited");
-  TestKernel{"@!%first bra over;" + Load + "over: bar.sync 0;"}.faults(
+  std::string load = "ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%r0}, [%s];";
+  TestKernel{"@%first ret;" + load}.faults(Divergence, "lane 0 has exited");
+  TestKernel{"@!%first bra over;" + load + "over: bar.sync 0;"}.faults(
       Divergence, "must meet");
   TestKernel{"shfl.sync.bfly.b32 %r0, %t, 1, 31, 0xffff;"}.faults(
       Divergence, "own member mask");
@@ -134,11 +134,11 @@ TEST(Divergence, PathsMeetAgainWhereverTheyAreLaidOut) {
   odd:
     add.u32 %r0, %r0, 0x1000001;
     bra next;)"}
-      .gives(32, [](uint32_t N) { return (N + 1) / 2 * 0x1000001; });
+      .gives(32, [](uint32_t n) { return (n + 1) / 2 * 0x1000001; });
 }
 
 /// Warp 0 passes its words to warp 1 through an mbarrier.
-const TestKernel Signal{R"(
+const TestKernel signal{R"(
   @%first mbarrier.init.shared.b64 [%bar], 32;
   bar.sync 0;
   setp.lt.u32 %p0, %t, 32;
@@ -154,35 +154,35 @@ producer:
                         64};
 
 TEST(MBarrier, WrongCounts) {
-  Signal.gives(32, [](uint32_t N) { return N; });
-  Signal.with("], 32", "], 33").faults(Deadlock, "lacks 1 of 33 arrivals");
-  Signal.with("], 32", "], 31").faults(BarrierMisuse, "count is too low");
-  Signal.with("], 32", "], 0").faults(BarrierMisuse, "from 1 to");
-  Signal.with("_, [%bar]", "_, [%bar], 40")
+  signal.gives(32, [](uint32_t n) { return n; });
+  signal.with("], 32", "], 33").faults(Deadlock, "lacks 1 of 33 arrivals");
+  signal.with("], 32", "], 31").faults(BarrierMisuse, "count is too low");
+  signal.with("], 32", "], 0").faults(BarrierMisuse, "from 1 to");
+  signal.with("_, [%bar]", "_, [%bar], 40")
       .faults(BarrierMisuse, "more arrivals");
 }
 
 TEST(MBarrier, OneLaneCannotVouchForItsWarp) {
-  TestKernel Elected =
-      Signal.with("], 32", "], 1")
+  TestKernel elected =
+      signal.with("], 32", "], 1")
           .with("mbarrier.arrive", "bar.warp.sync -1; @%first mbarrier.arrive");
-  Elected.gives(32, [](uint32_t N) { return N; });
-  Elected.without("bar.warp.sync -1;").faults(Race, "st.shared");
+  elected.gives(32, [](uint32_t n) { return n; });
+  elected.without("bar.warp.sync -1;").faults(Race, "st.shared");
 }
 
 TEST(MBarrier, Lifetime) {
-  Signal.with("@%first mbarrier.init", "mbarrier.init")
+  signal.with("@%first mbarrier.init", "mbarrier.init")
       .faults(BarrierMisuse, "again");
-  Signal.with("[%bar], 32", "[%bar+8], 32")
+  signal.with("[%bar], 32", "[%bar+8], 32")
       .faults(BarrierMisuse, "no mbarrier");
-  Signal.with("[%slot], %t", "[%bar+4], 0")
+  signal.with("[%slot], %t", "[%bar+4], 0")
       .faults(BarrierMisuse, "holds an mbarrier");
-  Signal
+  signal
       .with("st.shared", "@%first mbarrier.inval.shared.b64 [%bar]; st.shared")
       .faults(BarrierMisuse, "no mbarrier");
   // Whichever warp runs first, it is one fault or the other.
-  for (uint64_t Seed = 0; Seed < 8; ++Seed)
-    EXPECT_THROW(Signal.without("bar.sync 0;").run({Seed}), Fault);
+  for (uint64_t seed = 0; seed < 8; ++seed)
+    EXPECT_THROW(signal.without("bar.sync 0;").run({seed}), Fault);
 }
 
 TEST(MBarrier, AFailedTestLetsTheKernelGoOn) {
@@ -199,12 +199,12 @@ TEST(MBarrier, AFailedTestLetsTheKernelGoOn) {
 }
 
 TEST(MBarrier, LanesOfOneWarpMayWaitForEachOther) {
-  TestKernel Halves = Signal.with("], 32", "], 16")
+  TestKernel halves = signal.with("], 32", "], 16")
                           .with("%t, 32", "%t, 16")
                           .with("-128", "-64")
                           .with("-128", "-64");
-  Halves.Threads = 32;
-  Halves.gives(16, [](uint32_t N) { return N; });
+  halves.threads = 32;
+  halves.gives(16, [](uint32_t n) { return n; });
 }
 
 TEST(Control, TrapAndEndlessLoop) {
@@ -213,7 +213,7 @@ TEST(Control, TrapAndEndlessLoop) {
 }
 
 TEST(Schedule, DependsOnTheSeedAlone) {
-  TestKernel Ticket{R"(
+  TestKernel ticket{R"(
     @%first st.shared.u32 [%s], 0;
     bar.sync 0;
     atom.shared.inc.u32 %r0, [%s], -1;
@@ -221,15 +221,15 @@ TEST(Schedule, DependsOnTheSeedAlone) {
     mad.wide.u32 %own, %r1, 1024, %own;
     st.global.u32 [%own], %r0;)",
                     256, 16};
-  EXPECT_EQ(Ticket.run({.Seed = 1, .Threads = 1}).Out,
-            Ticket.run({.Seed = 1, .Threads = 4}).Out);
-  EXPECT_NE(Ticket.run({.Seed = 1}).Out, Ticket.run({.Seed = 2}).Out);
+  EXPECT_EQ(ticket.run({.seed = 1, .threads = 1}).out,
+            ticket.run({.seed = 1, .threads = 4}).out);
+  EXPECT_NE(ticket.run({.seed = 1}).out, ticket.run({.seed = 2}).out);
 }
 
 TEST(Schedule, TheFirstFaultingBlockIsReported) {
-  TestKernel Late{"mov.u32 %r0, %ctaid.x; setp.ge.u32 %p0, %r0, 77; @%p0 trap;",
+  TestKernel late{"mov.u32 %r0, %ctaid.x; setp.ge.u32 %p0, %r0, 77; @%p0 trap;",
                   32, 500};
-  expectFault(Trap, "block (77, 0, 0)", [&] { Late.run({.Threads = 4}); });
+  expectFault(Trap, "block (77, 0, 0)", [&] { late.run({.threads = 4}); });
 }
 
 } // namespace
