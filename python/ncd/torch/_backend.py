@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import math
 from collections.abc import Callable, Sequence
+from types import FunctionType
 from typing import Any
 
 import torch
@@ -12,6 +13,7 @@ from functorch.compile import make_boxed_func, min_cut_rematerialization_partiti
 from torch import fx
 from torch._decomp import core_aten_decompositions, get_decompositions
 from torch._dynamo.backends.common import aot_autograd
+from torch.nn import functional as F
 from typing_extensions import Unpack
 
 from .._diagram import Options, check_options
@@ -29,6 +31,8 @@ _COMPOSITE = """
 def _decompositions() -> dict[Any, Any]:
     composite = [getattr(torch.ops.aten, name) for name in _COMPOSITE.split()]
     table = {**core_aten_decompositions(), **get_decompositions(composite)}
+    # It gives the weights in place of the log-sum-exp that the op's gradient reads.
+    table.pop(torch.ops.aten._scaled_dot_product_flash_attention_for_cpu.default, None)
     return {op: function for op, function in table.items() if op not in RULES}
 
 
@@ -61,6 +65,29 @@ def _scaled_dot_product(
     return weights.to(value.dtype) @ value
 
 
+def _calling_our_attention(function: Any) -> Any:
+    """A copy of a function of torch.nn.functional that Dynamo does not look into."""
+    names = {**function.__globals__, "scaled_dot_product_attention": _scaled_dot_product}
+    # Under a torch function mode it calls itself again, by name.
+    names[function.__name__] = FunctionType(function.__code__, names, argdefs=function.__defaults__)
+    return names[function.__name__]
+
+
+_OPENED = {
+    F.scaled_dot_product_attention: _scaled_dot_product,
+    F.multi_head_attention_forward: _calling_our_attention(F.multi_head_attention_forward),
+}
+
+
+def _open_attention(module: fx.GraphModule) -> None:
+    """Comes before autograd, which would choose among PyTorch's fused kernels."""
+    for each in module.modules():
+        if isinstance(each, fx.GraphModule):
+            for node in each.graph.nodes:
+                node.target = _OPENED.get(node.target, node.target)
+            each.recompile()
+
+
 class Backend:
     """`torch.compile(model, backend=Backend(...))`. The backend called "ncd" is one of these."""
 
@@ -86,10 +113,7 @@ class Backend:
 
             return compile_graph
 
-        for node in module.graph.nodes:
-            if node.target is torch.nn.functional.scaled_dot_product_attention:
-                node.target = _scaled_dot_product
-        module.recompile()
+        _open_attention(module)
         compiled: Callable[..., Any] = aot_autograd(
             fw_compiler=compiler("forward"),
             bw_compiler=compiler("backward"),

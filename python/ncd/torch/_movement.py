@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import sympy
+import torch
 
 from .. import _ops
 from .._array import Array, Operand, Size, position, ravel, unravel
 from .._dtypes import DType
 from .._math import concat, constant, where
 from ._rules import Op, rule
-from ._tensor import Length, Shape, Tensor, Unsupported, axis_name, broadcast, shape_of
+from ._tensor import Length, Shape, Tensor, Unsupported, axis_name, broadcast, length_of, shape_of
 
 
 def replaced(values: Sequence[Any], place: int, *new: Any) -> list[Any]:
@@ -46,6 +47,24 @@ def _reshape(op: Op, x: Tensor, *_: Any) -> Array:
         for place, at in zip(old, unravel(offset, sizes), strict=True):
             positions[place] = at
     return x.at(positions)
+
+
+def _is_contiguous(value: torch.Tensor) -> bool:
+    shape = shape_of(value)
+    return all(
+        length == 1 or sympy.expand(length_of(stride) - math.prod(shape[place + 1 :])) == 0
+        for place, (length, stride) in enumerate(zip(shape, value.stride(), strict=True))
+    )
+
+
+@rule("as_strided")
+def _restride(op: Op, x: Tensor, _: Any, __: Any, offset: Any = None) -> Array:
+    """PyTorch's own decompositions write some reshapes this way."""
+    source = op.node.all_input_nodes[0].meta["val"]
+    covers = offset is None and sympy.expand(math.prod(x.shape) - math.prod(op.shape)) == 0
+    if not (covers and _is_contiguous(source) and _is_contiguous(op.result)):
+        raise Unsupported("it is not a reshape")
+    return _reshape(op, x)
 
 
 @rule("expand")

@@ -116,6 +116,23 @@ def test_scaled_dot_product_attention(dtype, tolerance):
     compare(f, q, k, -v, mask, tolerance=tolerance)
 
 
+def test_attention_that_pytorch_fuses_itself_keeps_its_gradient():
+    kernel = "aten._scaled_dot_product_flash_attention_for_cpu"
+    compare(
+        lambda *qkv: torch.ops.aten.scaled_dot_product_attention(*qkv) * 2,
+        *randn(3, 1, 2, 5, 8),
+        left=[f"{kernel}.default", f"{kernel}_backward.default"],
+    )
+
+
+def test_strides_that_are_not_a_reshape_stay_with_pytorch():
+    def f(x):
+        with torch.no_grad():
+            return (x + 1).as_strided((4, 3), (1, 4)) * 2
+
+    compare(f, randn(3, 4), left=["aten.as_strided.default"])
+
+
 def test_new_lengths_do_not_recompile(compilations):
     layer = nn.TransformerEncoderLayer(16, 2, 24, dropout=0, batch_first=True)
     compare(layer, randn(3, 5, 16), dynamic=True, again=[randn(4, 9, 16)])
