@@ -50,7 +50,7 @@ test: python
 # Too slow, and too large a download, for `make test`.
 test-torch: python
 	@$(INSTALL) pip $(VENV) python/tests/slow/requirements.txt
-	$(PYTEST) python/tests/slow/test_torch_*.py
+	$(PYTEST) python/tests/slow/test_torch_*.py python/tests/slow/test_gpu.py
 	@$(INSTALL) pip $(VENV) test/requirements.txt
 	cmake --build $(BUILD) --target ncd-tools NCDStandInDriver
 	NCD_BUILD=$(BUILD) $(PYTEST) bench/tests

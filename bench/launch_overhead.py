@@ -8,7 +8,6 @@ driver: ncd's vectors are empty, and Triton's launcher is left out. Exits with 1
 
 import ctypes
 import sys
-import time
 import timeit
 from collections.abc import Callable
 from pathlib import Path
@@ -22,7 +21,7 @@ from triton.backends.compiler import GPUTarget
 
 import ncd
 
-BLOCK, CALLS, BATCHES = 1024, 2000, 15
+BLOCK, CALLS, BATCHES = 1024, 200, 100
 
 
 @ncd.jit("i?, i? -> i")
@@ -62,9 +61,10 @@ def pretend_gpu() -> Any:
     return empty(0)
 
 
-def microseconds(call: Callable[[], object]) -> float:
+def microseconds(call: Callable[[], object], wait: Callable[[], object]) -> float:
     call()
-    batches = timeit.repeat(call, timer=time.thread_time, number=CALLS, repeat=BATCHES)
+    # Each batch starts with an empty queue, and is too short to fill it.
+    batches = timeit.repeat(call, wait, number=CALLS, repeat=BATCHES)
     return min(batches) / CALLS * 1e6
 
 
@@ -77,9 +77,10 @@ def main() -> int:
         out = torch.empty(x.shape, dtype=x.dtype, device=0)
         kernel[(1,)](x, x, out, x.numel(), block=BLOCK)
 
-    ours, theirs = microseconds(lambda: add(x, x)), microseconds(with_triton)
+    wait = torch.cuda.synchronize if real else lambda: None
+    ours, theirs = microseconds(lambda: add(x, x), wait), microseconds(with_triton, wait)
     where = torch.cuda.get_device_name() if real else "no GPU, up to the driver"
-    print(f"CPU time of a call ({where}): ncd {ours:.1f} us, Triton {theirs:.1f} us")
+    print(f"A call ({where}): ncd {ours:.1f} us, Triton {triton.__version__} {theirs:.1f} us")
     return int(ours > theirs)
 
 

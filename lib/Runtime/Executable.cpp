@@ -59,7 +59,7 @@ Expected<Executable> Executable::load(Device &device,
 static uint64_t getStagingBytes(const Plan::Storage &storage, Address address) {
   return address % kBufferAlignment == 0
              ? 0
-             : llvm::alignTo(storage.bytes, kBufferAlignment);
+             : llvm::alignTo(storage.bytes, kWorkspaceAlignment);
 }
 
 uint64_t Executable::getWorkspaceBytes(const Plan &plan,
@@ -90,7 +90,7 @@ Error Executable::launch(const Plan::Step &step, ArrayRef<Address> addresses,
       spec.base += map.buffer ? addresses[*map.buffer] : call.workspace;
       if (!map.buffer)
         if (Error error =
-                device->clear(spec.base, kBufferAlignment, call.stream))
+                device->clear(spec.base, kWorkspaceAlignment, call.stream))
           return error;
       if (Error error = device->encodeTensorMap(spec, bytes))
         return error;
@@ -112,9 +112,9 @@ Error Executable::enqueue(const Plan &plan, const Call &call) const {
     return makeError("{0} has {1} arguments and results, and was given {2}",
                      bundle->name, numGiven, call.buffers.size());
   if (getWorkspaceBytes(plan, call.buffers) != 0 &&
-      (call.workspace == 0 || call.workspace % kBufferAlignment != 0))
+      (call.workspace == 0 || call.workspace % kWorkspaceAlignment != 0))
     return makeError("{0} needs a workspace at a multiple of {1} bytes",
-                     bundle->name, kBufferAlignment);
+                     bundle->name, kWorkspaceAlignment);
 
   llvm::SmallVector<Address, 16> addresses;
   Address staging = call.workspace + plan.workspaceBytes;

@@ -214,7 +214,7 @@ Expected<Plan::Parameter> Planner::bind(const TensorMapParameter &map) {
 
   if (llvm::is_contained(sizes, 0)) {
     llvm::fill(sizes, 1);
-    plan.workspaceBytes = kBufferAlignment;
+    plan.workspaceBytes = kWorkspaceAlignment;
   } else if (!isInBounds(offset, sizes, strides,
                          plan.buffers[map.buffer].bytes / spec.elementBytes) ||
              (strides.back() != 1 && sizes.back() != 1)) {
@@ -277,7 +277,7 @@ void Planner::placeTemporaries() {
   for (const Lifetime &lifetime : lifetimes) {
     llvm::erase_if(live, [&](Range r) { return r.last < lifetime.first; });
     Plan::Storage &storage = plan.buffers[lifetime.buffer];
-    uint64_t bytes = llvm::alignTo(storage.bytes, kBufferAlignment);
+    uint64_t bytes = llvm::alignTo(storage.bytes, kWorkspaceAlignment);
     storage.offset = reserved;
     auto next = live.begin();
     for (; next != live.end() && next->begin < storage.offset + bytes; ++next)

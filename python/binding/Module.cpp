@@ -196,6 +196,7 @@ NB_MODULE(_core, module) {
   // Devices and loaded programs are cached until the process ends.
   nb::set_leak_warnings(false);
   module.attr("version") = NCD_VERSION;
+  module.attr("buffer_alignment") = kBufferAlignment;
   nb::exception<Refusal>(module, "Error").attr("__module__") = "ncd";
   bindCompiler(module);
   bindBundle(module);

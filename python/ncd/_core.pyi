@@ -2,6 +2,7 @@ from collections.abc import Sequence
 from typing import Any
 
 version: str
+buffer_alignment: int
 
 class Error(Exception):
     """A program, an argument or a device that ncd refuses."""

@@ -16,7 +16,7 @@ from ._diagram import Diagram, Drawing, Explanation, Options, check_options
 from ._ir import Node, Place, error, format_axes, print_function, traced_from, user_place
 from ._operands import Layout, Library, dense_layout, library_of
 from ._program import KEPT_LAUNCHES, Launch, Program, call, choose_gpu, common_gpu
-from ._storage import Storage
+from ._storage import Storage, size_argument, storage_of
 
 #: Keyword arguments, with their types, since 1, 1.0 and True trace differently.
 Settings = tuple[tuple[str, Any, type], ...]
@@ -124,7 +124,7 @@ class Function:
         self._sizes(layouts)
         dynamic = self._dynamic(layouts, settings)
         return tuple(
-            Storage.of(layout, [name in dynamic for name in names])
+            storage_of(layout, [name in dynamic for name in names])
             for layout, names in zip(layouts, self._signature.arguments, strict=True)
         )
 
@@ -155,18 +155,17 @@ class Function:
         return [x.transpose(names)._node for x, names in zip(results, declared, strict=True)]
 
     def _trace(self, storages: Sequence[Storage], settings: Settings, gpu: str) -> Diagram:
-        arrays, arguments, sizes = [], {}, {}
+        arrays, buffers, sizes = [], [], []
         with traced_from(self._place):
             for title, names, storage in zip(
                 self._titles, self._signature.arguments, storages, strict=True
             ):
-                array, arguments[title], more = storage.trace(title, names)
+                array, buffer, told = storage.trace(title, names)
                 arrays.append(array)
-                sizes.update(more)
+                buffers.append((title, buffer))
+                sizes += [(f"{title}_{axis}", size_argument(axis)) for axis in told]
         results = self._apply(arrays, {name: value for name, value, _ in settings})
-        text = print_function(
-            self._name, [*arguments.items(), *sizes.items()], results, self._place
-        )
+        text = print_function(self._name, buffers + sizes, results, self._place)
         return Diagram(text, **({"gpu": gpu, **self._options} if gpu else self._options))
 
     def _compile(self, storages: Sequence[Storage], settings: Settings, gpu: str) -> Program:
@@ -176,9 +175,8 @@ class Function:
         storages = self._store(layouts, settings)
         program = self._program(storages, settings, self._describe_gpu(library, layouts))
         bound = [storage.bind(layout) for storage, layout in zip(storages, layouts, strict=True)]
-        shapes = [shape for shape, _, _ in bound] + [s for _, _, sizes in bound for s in sizes]
         try:
-            return Launch(program, library, common_gpu(layouts), shapes, [b[1] for b in bound])
+            return Launch(program, library, layouts, bound)
         except Error as refusal:
             raise error(str(refusal)) from None
 

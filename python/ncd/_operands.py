@@ -14,8 +14,10 @@ import numpy as np
 from . import _core, _devices
 from ._core import Device, Error
 from ._dtypes import DType, as_dtype, default_dtype
+from ._ir import error
 
 HOST = -1
+ALIGNMENT = _core.buffer_alignment
 _DLPACK_CPU, _DLPACK_CUDA, _DLPACK_PINNED, _DLPACK_MANAGED = 1, 2, 3, 13
 _BY_DLPACK = {dtype._dlpack: dtype for dtype in DType}
 
@@ -36,6 +38,8 @@ class Layout(NamedTuple):
     #: In elements. None in host memory, where arrays are made dense for their copy.
     strides: tuple[int, ...] | None
     gpu: int
+    #: How many bytes the first element lies past an address at which a buffer may start.
+    skew: int = 0
 
 
 #: A layout, an address, and what keeps the memory alive.
@@ -79,8 +83,8 @@ class Library:
         """The GPU for arrays in host memory, or None for the simulator."""
         return _devices.gpu_for_host_arrays()
 
-    def current_stream(self, gpu: int) -> int:
-        return 0
+    def choose_stream(self, gpu: int, given: int | None) -> int:
+        return given or 0
 
     def borrow(self, value: Any, stream: int) -> Borrowed:
         if isinstance(value, np.ndarray | np.generic):
@@ -114,17 +118,26 @@ def _borrow_host(array: np.ndarray[Any, Any]) -> Borrowed:
     return Layout(dtype, array.shape, None, HOST), array.ctypes.data, array
 
 
+def _export(value: Any, stream: int) -> object:
+    """Read-only arrays need DLPack 1.0, whose keyword older libraries refuse."""
+    try:
+        return value.__dlpack__(stream=stream, max_version=(1, 0))
+    except TypeError:
+        return value.__dlpack__(stream=stream)
+
+
 def _borrow_dlpack(value: Any, stream: int) -> Borrowed:
     kind, gpu = value.__dlpack_device__()
     on_gpu = kind in (_DLPACK_CUDA, _DLPACK_MANAGED)
     if not on_gpu and kind not in (_DLPACK_CPU, _DLPACK_PINNED):
         raise Error(f"an array is on DLPack device type {int(kind)}, neither the CPU nor CUDA")
-    loan = _core.Loan(value.__dlpack__(stream=stream or 1) if on_gpu else value)
+    loan = _core.Loan(_export(value, stream or 1) if on_gpu else value)
     if loan.type not in _BY_DLPACK:
         raise Error("DLPack type code {} with {} bits is not supported".format(*loan.type))
     dtype, shape = _BY_DLPACK[loan.type], tuple(loan.shape)
     if on_gpu:
-        return Layout(dtype, shape, tuple(loan.strides), gpu), loan.address, loan
+        layout = Layout(dtype, shape, tuple(loan.strides), gpu, loan.address % ALIGNMENT)
+        return layout, loan.address, loan
     # NumPy's own from_dlpack knows neither bf16 nor fp8.
     interface = {
         "version": 3,
@@ -148,8 +161,12 @@ class _Torch(Library):
     def host_gpu(self) -> Device | None:
         return None
 
-    def current_stream(self, gpu: int) -> int:
-        return int(self._torch._C._cuda_getCurrentRawStream(gpu))
+    def choose_stream(self, gpu: int, given: int | None) -> int:
+        current: int = self._torch._C._cuda_getCurrentRawStream(gpu)
+        if given is not None and given != current:
+            # Its allocator would hand the workspace out again while the kernels still used it.
+            raise error("tensors run on PyTorch's current stream; set it with torch.cuda.stream")
+        return current
 
     def borrow(self, value: Any, stream: int) -> Borrowed:
         if not isinstance(value, self._torch.Tensor):
@@ -163,8 +180,9 @@ class _Torch(Library):
         if value.is_neg():
             value = value.resolve_neg()
         if value.is_cuda:
-            layout = Layout(dtype, value.shape, value.stride(), value.get_device())
-            return layout, value.data_ptr(), value
+            address = value.data_ptr()
+            layout = dtype, value.shape, value.stride(), value.get_device(), address % ALIGNMENT
+            return tuple.__new__(Layout, layout), address, value  # A third of Layout()'s cost.
         if not value.is_cpu:
             raise Error(f"a tensor is on {value.device}, neither the CPU nor CUDA")
         value = value.contiguous()

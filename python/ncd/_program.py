@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -14,15 +15,11 @@ from ._cache import write_atomically
 from ._core import Device, Error
 from ._dtypes import DType
 from ._ir import error
-from ._operands import HOST, Borrowed, Layout, Library, library_of
-from ._storage import dense_order
+from ._operands import ALIGNMENT, HOST, Layout, Library, library_of
+from ._storage import Binding, is_row_major
 
 #: How many sets of shapes a callable keeps launches for.
 KEPT_LAUNCHES = 1024
-
-
-def _is_row_major(layout: Layout) -> bool:
-    return dense_order(layout) == tuple(range(len(layout.shape)))
 
 
 def common_gpu(layouts: Sequence[Layout]) -> int:
@@ -45,59 +42,64 @@ class Launch:
         self,
         program: Program,
         library: Library,
-        gpu: int,
-        shapes: Sequence[Sequence[int]],
-        offsets: Sequence[int],
+        layouts: Sequence[Layout],
+        bindings: Sequence[Binding],
     ) -> None:
-        """`shapes` has one entry for each of `offsets`, and then one for each size argument."""
-        bundle = program._bundle
+        bundle, gpu = program._bundle, common_gpu(layouts)
+        sizes = [(size, 0) for binding in bindings for size in binding.told]
+        shapes = [binding.shape for binding in bindings] + sizes
         self._library, self._gpu = library, gpu
         self._plan = bundle.plan(shapes)
         self._device = choose_gpu(library, gpu) or _devices.simulator()
         self._executable = program._load(self._device)
+        offsets = [binding.offset for binding in bindings]
         self._offsets = offsets if any(offsets) else None
-        self._size_arguments = [0] * (len(shapes) - len(offsets))
+        self._size_arguments = [0] * len(sizes)
         types = [DType[name] for name in bundle.argument_types + bundle.result_types]
         buffers = [(tuple(self._plan.shape(number)), dtype) for number, dtype in enumerate(types)]
         self._bytes = [math.prod(shape) * dtype.bytes for shape, dtype in buffers]
         self._results = buffers[len(shapes) :]
+        # Of an address, only the skew bears on the workspace, and a new result has none.
+        skews = [(x.skew + offset) % ALIGNMENT for x, offset in zip(layouts, offsets, strict=True)]
+        self._workspace_bytes = self._plan.workspace_bytes(skews)
 
-    def __call__(self, arguments: Sequence[Borrowed], out: Any, stream: int | None) -> Any:
-        library, gpu = self._library, self._gpu
-        if stream is None:
-            stream = 0 if gpu == HOST else library.current_stream(gpu)
-        addresses = [argument[1] for argument in arguments]
+    def __call__(self, addresses: list[int], out: Any, stream: int | None) -> Any:
+        library, gpu, size = self._library, self._gpu, self._workspace_bytes
+        stream = 0 if gpu == HOST else library.choose_stream(gpu, stream)
         if self._offsets:
-            addresses = [a + offset for a, offset in zip(addresses, self._offsets, strict=True)]
+            addresses = list(map(operator.add, addresses, self._offsets))
         addresses += self._size_arguments
         if out is None:
-            results = [library.empty(gpu, shape, dtype, stream) for shape, dtype in self._results]
+            results = []
+            for shape, dtype in self._results:
+                result, address = library.empty(gpu, shape, dtype, stream)
+                results.append(result)
+                addresses.append(address)
         else:
-            results = self._borrow_results(out, addresses, stream)
-        addresses += [result[1] for result in results]
+            results = list(out) if isinstance(out, tuple | list) else [out]
+            self._add_results(results, addresses, stream)
+            size = self._plan.workspace_bytes(addresses)
         if gpu == HOST:
             self._run_from_host(addresses)
         else:
-            size = self._plan.workspace_bytes(addresses)
             workspace = library.workspace(gpu, size, stream) if size else (None, 0)
             self._executable.enqueue(self._plan, addresses, workspace[1], stream)
-        return results[0][0] if len(results) == 1 else tuple(result[0] for result in results)
+        return results[0] if len(results) == 1 else tuple(results)
 
-    def _borrow_results(self, out: Any, addresses: list[int], stream: int) -> list[tuple[Any, int]]:
-        given = out if isinstance(out, tuple | list) else (out,)
+    def _add_results(self, given: Sequence[Any], addresses: list[int], stream: int) -> None:
+        """Checks the arrays of `out`, and appends their addresses."""
         if self._gpu == HOST or len(given) != len(self._results):
             raise error(f"`out` takes {len(self._results)} arrays, for a call on GPU arrays")
-        taken = list(addresses)
         for value, (shape, dtype) in zip(given, self._results, strict=True):
             layout, start, _ = self._library.borrow(value, stream)
-            wanted = Layout(dtype, shape, layout.strides, self._gpu)
-            if layout != wanted or not _is_row_major(layout):
+            found = layout.dtype, layout.shape, layout.gpu
+            if found != (dtype, shape, self._gpu) or not is_row_major(layout):
                 raise error(f"`out` needs a dense {dtype} array of {shape} on GPU {self._gpu}")
-            end = start + self._bytes[len(taken)]
-            if any(max(a, start) < min(a + n, end) for a, n in zip(taken, self._bytes)):  # noqa: B905
+            end = start + self._bytes[len(addresses)]
+            taken = zip(addresses, self._bytes, strict=False)
+            if any(max(first, start) < min(first + size, end) for first, size in taken):
                 raise error("an array of `out` overlaps an argument or another result")
-            taken.append(start)
-        return list(zip(given, taken[len(addresses) :], strict=True))
+            addresses.append(start)
 
     def _run_from_host(self, hosts: list[int]) -> None:
         device, first_result = self._device, len(hosts) - len(self._results)
@@ -107,7 +109,7 @@ class Launch:
         for host, address, size in copies[:first_result]:
             if size:
                 device.upload(address, host, size)
-        workspace = device.allocate(self._plan.workspace_bytes(addresses), "the workspace")
+        workspace = device.allocate(self._workspace_bytes, "the workspace")
         self._executable.enqueue(self._plan, addresses, workspace.address, 0)
         device.synchronize(0)
         for host, address, size in copies[first_result:]:
@@ -124,11 +126,16 @@ def call(
 ) -> Any:
     """Runs what `prepare` gives for the arguments' library and layouts, and `extra`."""
     library = library_of(arguments)
+    layouts, addresses, owners = [], [], []
     try:
-        borrowed = [library.borrow(argument, stream or 0) for argument in arguments]
+        for argument in arguments:
+            layout, address, owner = library.borrow(argument, stream or 0)
+            layouts.append(layout)
+            addresses.append(address)
+            owners.append(owner)
     except Error as refusal:
         raise error(str(refusal)) from None
-    return prepare(library, tuple([each[0] for each in borrowed]), *extra)(borrowed, out, stream)
+    return prepare(library, tuple(layouts), *extra)(addresses, out, stream)
 
 
 class Program:
@@ -161,11 +168,10 @@ class Program:
         for number, (layout, dtype) in enumerate(zip(layouts, types, strict=True)):
             if layout.dtype.name != dtype:
                 raise error(f"argument {number} is of {layout.dtype}, but {name} takes {dtype}")
-            if not _is_row_major(layout):
+            if not is_row_major(layout):
                 raise error(f"argument {number} is strided, but {name} was compiled for dense rows")
         try:
-            shapes = [layout.shape for layout in layouts]
-            return Launch(self, library, common_gpu(layouts), shapes, [0] * len(layouts))
+            return Launch(self, library, layouts, [Binding(layout.shape) for layout in layouts])
         except Error as refusal:
             raise error(str(refusal)) from None
 

@@ -17,7 +17,11 @@ using Address = uint64_t;
 using Stream = void *;
 
 /// Kernels may assume that every buffer starts at a multiple of this.
-constexpr uint64_t kBufferAlignment = 256;
+constexpr uint64_t kBufferAlignment = 16;
+
+/// The workspace and each array in it start at a multiple of this, so that no
+/// two share a cache line.
+constexpr uint64_t kWorkspaceAlignment = 256;
 
 /// A tensor map in the driver's terms: axes run from the innermost.
 struct TensorMapSpec {

@@ -38,7 +38,7 @@ struct Call {
   /// argument's address; any other receives a copy.
   ArrayRef<Address> buffers;
   /// `Executable::getWorkspaceBytes` of scratch memory, at a multiple of
-  /// `kBufferAlignment`.
+  /// `kWorkspaceAlignment`.
   Address workspace = 0;
   Stream stream = nullptr;
   Progress progress;

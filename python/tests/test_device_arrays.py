@@ -1,0 +1,138 @@
+"""Arrays in GPU memory, through the stand-in for the CUDA driver."""
+
+import ctypes
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import ncd
+from ncd import _devices
+from ncd._operands import Library
+
+
+@pytest.fixture(autouse=True, scope="module")
+def stand_in():
+    ctypes.CDLL(str(Path(ncd.__file__).parents[2] / "lib/stand-in/libcuda.so.1"))
+
+
+class OnGpu:
+    """A strided array of another library. `view` has its layout and address, and is never read."""
+
+    def __init__(self, values, cut=lambda x: x):
+        self.memory = _devices.gpu(0).allocate(values.nbytes, "a test's array")
+        _devices.gpu(0).upload(self.memory.address, values.ctypes.data, values.nbytes)
+        interface = {**values.__array_interface__, "data": (self.memory.address, False)}
+        self.view = cut(np.asarray(SimpleNamespace(__array_interface__=interface)))
+        self.streams = []
+
+    def __dlpack_device__(self):
+        return 2, 0
+
+    def __dlpack__(self, *, stream, **options):
+        self.streams.append(stream)
+        return self.view.__dlpack__(**options)
+
+
+def values(*shape):
+    return np.arange(np.prod(shape), dtype=np.float32).reshape(shape)
+
+
+@pytest.mark.parametrize("signature", ["i j -> i j", "i? j -> i j", "i? j? -> i j"])
+@pytest.mark.parametrize(
+    "cut",
+    [
+        lambda x: x.T,
+        lambda x: x[2:, :7],
+        lambda x: x[2:, :7].T,
+        lambda x: x[1:, 3:8],
+        lambda x: x[1:],
+        lambda x: np.lib.stride_tricks.sliding_window_view(x[0], 4),
+        lambda x: x[::-1, ::3],
+        lambda x: np.lib.stride_tricks.as_strided(x, (3, 10), (0, 4)),
+    ],
+    ids=["transposed", "sliced", "both", "unaligned", "dense", "windows", "reversed", "broadcast"],
+)
+def test_strided_arrays_are_read_in_place(signature, cut, monkeypatch):
+    monkeypatch.setattr(Library, "workspace", None)  # A copy would need one.
+    x = values(6, 10)
+    result = ncd.jit(signature)(lambda x: x + x.index("j"))(OnGpu(x, cut))
+    assert_array_equal(result.numpy(), cut(x) + np.arange(cut(x).shape[1]))
+
+
+def test_strides_that_follow_a_length_do_not_recompile(compilations):
+    f = ncd.jit("b t? d -> b t")(lambda x: x.sum("d"))
+    for length in (3, 7):
+        x = values(2, length, 12)
+        assert_array_equal(f(OnGpu(x, lambda x: x[..., 4:8])).numpy(), x[..., 4:8].sum(2))
+    assert len(compilations) == 1
+
+
+def test_new_starts_and_lengths_in_one_buffer_do_not_recompile(compilations):
+    f, x = ncd.jit("h t? -> h")(lambda x: x.sum("t")), values(3, 20)
+    for start in (1, 6, 15):
+        assert_array_equal(f(OnGpu(x, lambda x, n=start: x[:, n:])).numpy(), x[:, start:].sum(1))
+    assert len(compilations) == 1
+
+
+@pytest.mark.parametrize(
+    ("cut", "copy"),
+    [
+        (lambda x: x[:, :, 2], "cp.async.bulk.tensor.4d.shared"),
+        (lambda x: x[:, 3:, 2], "cp.async.cg"),
+    ],
+    ids=["packed", "shortened"],
+)
+def test_a_corner_is_loaded_widely_and_nothing_beyond_it(cut, copy, compilations):
+    """The simulator would refuse a read past the end, and other elements would give NaN."""
+
+    @ncd.jit("b q? h d, b x? h d -> b h q x")
+    def scores(q, k):
+        return ncd.contract(q, k, over="d")
+
+    x = np.full((2, 70, 3, 2, 64), np.nan, np.float16)
+    cut(x)[...] = np.random.default_rng(0).integers(-2, 3, cut(x).shape)
+    on_gpu = OnGpu(x, cut)
+    assert_array_equal(scores(on_gpu, on_gpu).numpy(), np.einsum("bqhd,bxhd->bhqx", cut(x), cut(x)))
+    assert copy in ncd.Diagram(compilations[0]).compile(target="sm_90a").ptx
+
+
+def test_a_result_is_an_argument_on_the_callers_stream():
+    f = ncd.jit("i -> i")(lambda x: x * 2)
+    x = OnGpu(values(5))
+    assert_array_equal(f(f(x, stream=64)).numpy(), values(5) * 4)
+    assert x.streams == [64]
+
+
+def test_a_repeated_call_with_out_only_launches(monkeypatch):
+    """That is what a CUDA graph can capture."""
+    # A program copies an array that is not aligned, so the call needs a workspace.
+    f = ncd.jit("i -> i")(lambda x: x * 2).compile(values(8))
+    x = OnGpu(values(9), lambda x: x[1:])
+    out = f(x)
+    monkeypatch.setattr(_devices, "gpu", None)
+    assert f(x, out=out) is out
+    monkeypatch.undo()
+    assert_array_equal(out.numpy(), values(9)[1:] * 2)
+
+
+def test_refusals():
+    f = ncd.jit("i, i -> i")(lambda a, b: a + b)
+    x = OnGpu(values(4))
+    with pytest.raises(ncd.Error, match="on one device, but are on GPU 0, the host"):
+        f(x, values(4))
+    with pytest.raises(ncd.Error, match="overlaps an argument"):
+        f(x, x, out=x)
+    with pytest.raises(ncd.Error, match=r"needs a dense f32 array of \(4,\)"):
+        f(x, x, out=OnGpu(values(8), lambda x: x[::2]))
+    with pytest.raises(ncd.Error, match="argument 1 is strided"):
+        f.compile(x, x)(x, OnGpu(values(8), lambda x: x[::2]))
+
+
+def test_host_arrays_go_to_the_gpu_if_there_is_one(monkeypatch):
+    monkeypatch.setenv("NCD_DEVICE", "")
+    monkeypatch.setattr(_devices, "gpu_for_host_arrays", _devices.gpu_for_host_arrays.__wrapped__)
+    monkeypatch.setattr(_devices, "simulator", None)
+    assert_allclose(ncd.jit("i -> ")(lambda x: x.mean("i"))(values(5)), 2)
