@@ -2,6 +2,8 @@
 
 // RUN: ncd run %s --device=sim
 // RUN: sed 's/f32/f16/' %s | ncd run - --device=sim
+// RUN: sed 's/i32/i8/' %s | ncd run - --device=sim
+// RUN: sed 's/i32/i64/' %s | ncd run - --device=sim
 
 !t = tensor<64xf32>
 !i = tensor<64xi32>

@@ -12,6 +12,12 @@ using arith::CmpIPredicate;
 
 namespace ncd::tile {
 
+/// Upstream lowers `math.absi` only at 32 bits.
+static Value createMagnitude(ThreadBuilder &b, Value value) {
+  return LLVM::AbsOp::create(b, value.getType(), value,
+                             /*is_int_min_poison=*/false);
+}
+
 /// By repeated squaring. A negative power is zero, except of 1 and -1.
 static Value createPower(ThreadBuilder &b, Value base, Value exponent) {
   Type type = base.getType();
@@ -27,10 +33,20 @@ static Value createPower(ThreadBuilder &b, Value base, Value exponent) {
     square = arith::MulIOp::create(b, square, square);
   }
   Value negative = arith::CmpIOp::create(b, CmpIPredicate::slt, exponent, zero);
-  Value size = math::AbsIOp::create(b, base);
+  Value size = createMagnitude(b, base);
   Value vanishes = arith::AndIOp::create(
       b, negative, arith::CmpIOp::create(b, CmpIPredicate::ne, size, one));
   return arith::SelectOp::create(b, vanishes, zero, power);
+}
+
+/// libdevice takes only 32-bit exponents. The sign comes from the integer,
+/// since a float may round away whether it is odd.
+static Value createFloatPower(ThreadBuilder &b, Value base, Value exponent) {
+  Value power = math::PowFOp::create(
+      b, math::AbsFOp::create(b, base),
+      arith::SIToFPOp::create(b, base.getType(), exponent));
+  return b.select(b.cast<arith::TruncIOp>(b.getI1Type(), exponent),
+                  math::CopySignOp::create(b, power, base), power);
 }
 
 /// `value` may have been widened from `original`.
@@ -59,6 +75,8 @@ Value createRareMath(ThreadBuilder &b, Operation *op, ArrayRef<Value> x) {
   if (isa<math::IsNormalOp>(op))
     return createIsNormal(
         b, x[0], cast<FloatType>(getElementTypeOrSelf(op->getOperand(0))));
+  if (isa<math::AbsIOp>(op))
+    return createMagnitude(b, x[0]);
   if (isa<math::CtPopOp>(op))
     return LLVM::CtPopOp::create(b, x[0]);
   if (isa<math::CountLeadingZerosOp>(op))
@@ -69,6 +87,8 @@ Value createRareMath(ThreadBuilder &b, Operation *op, ArrayRef<Value> x) {
                                               /*is_zero_poison=*/false);
   if (isa<math::IPowIOp>(op))
     return createPower(b, x[0], x[1]);
+  if (isa<math::FPowIOp>(op) && !x[1].getType().isInteger(32))
+    return createFloatPower(b, x[0], x[1]);
   return {};
 }
 
