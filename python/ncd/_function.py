@@ -13,7 +13,8 @@ from . import _devices
 from ._array import Array, check_name
 from ._core import Error
 from ._diagram import Diagram, Drawing, Explanation, Options, check_options
-from ._ir import Node, Place, error, format_axes, print_function, traced_from, user_place
+from ._dtypes import as_dtype
+from ._ir import Axis, Node, Place, error, format_axes, print_function, traced_from, user_place
 from ._operands import Layout, Library, dense_layout, library_of
 from ._program import KEPT_LAUNCHES, Launch, Program, call, choose_gpu, common_gpu
 from ._storage import Storage, size_argument, storage_of
@@ -45,6 +46,10 @@ class Signature(NamedTuple):
 
 def _freeze(settings: dict[str, Any]) -> Settings:
     return tuple([(name, value, type(value)) for name, value in settings.items()])
+
+
+def _thaw(settings: Settings) -> dict[str, Any]:
+    return {name: value for name, value, _ in settings}
 
 
 def _name_arguments(body: Callable[..., Any], count: int) -> list[str]:
@@ -142,6 +147,16 @@ class Function:
         with traced_from(self._place):
             return self._arrange(returned)
 
+    def _infer(
+        self, examples: Sequence[Any], dynamic: frozenset[str], settings: Settings = ()
+    ) -> list[Node]:
+        """The results for arguments with the `shape` and `dtype` of `examples`."""
+        arguments = []
+        for names, x in zip(self._signature.arguments, examples, strict=True):
+            sizes = [None if a in dynamic else int(n) for a, n in zip(names, x.shape, strict=True)]
+            arguments.append(Node(tuple(map(Axis.of_argument, names, sizes)), as_dtype(x.dtype)))
+        return self._apply(arguments, _thaw(settings))
+
     def _arrange(self, returned: Any) -> list[Node]:
         results = returned if isinstance(returned, tuple | list) else [returned]
         declared = self._signature.results
@@ -164,7 +179,7 @@ class Function:
                 arrays.append(array)
                 buffers.append((title, buffer))
                 sizes += [(f"{title}_{axis}", size_argument(axis)) for axis in told]
-        results = self._apply(arrays, {name: value for name, value, _ in settings})
+        results = self._apply(arrays, _thaw(settings))
         text = print_function(self._name, buffers + sizes, results, self._place)
         return Diagram(text, **({"gpu": gpu, **self._options} if gpu else self._options))
 

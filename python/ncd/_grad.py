@@ -27,11 +27,7 @@ class _Gradient(Function):
     def _dynamic(self, layouts: Sequence[Layout], settings: Settings) -> frozenset[str]:
         """A cotangent's axis is dynamic if the result's is, which only a trace shows."""
         known = self._function._dynamic(layouts[: self._count], settings)
-        arguments = []
-        for names, layout in zip(self._function._signature.arguments, layouts, strict=False):
-            sizes = [None if a in known else n for a, n in zip(names, layout.shape, strict=True)]
-            arguments.append(Node(tuple(map(Axis.of_argument, names, sizes)), layout.dtype))
-        results = self._function._apply(arguments, {name: value for name, value, _ in settings})
+        results = self._function._infer(layouts[: self._count], known, settings)
         return known | {a.name for r in results for a in r.axes if isinstance(a.size, str)}
 
     def _gradients(self, *arrays: Array, **settings: Any) -> Array | tuple[Array, ...]:

@@ -24,7 +24,7 @@ from ._rules import RULES
 _COMPOSITE = """
     _adaptive_avg_pool2d _log_softmax _native_batch_norm_legit _native_batch_norm_legit_functional
     _native_batch_norm_legit_no_training _softmax elu gelu hardtanh leaky_relu
-    max_pool2d_with_indices_backward native_group_norm native_layer_norm
+    linalg_vector_norm max_pool2d_with_indices_backward native_group_norm native_layer_norm
 """
 
 

@@ -9,10 +9,9 @@ from typing import Any
 
 import torch
 
-from .._dtypes import as_dtype
 from .._function import Function
 from .._grad import grad
-from .._ir import Axis, Node, spell
+from .._ir import spell
 
 
 def _evaluate(size: int | str, lengths: dict[str, Any]) -> Any:
@@ -25,18 +24,17 @@ def _evaluate(size: int | str, lengths: dict[str, Any]) -> Any:
 
 
 def _empty_results(function: Function, tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-    signature, lengths, arguments = function._signature, {}, []
-    for names, tensor in zip(signature.arguments, tensors, strict=True):
-        pairs = list(zip(names, tensor.shape, strict=True))
-        lengths.update({spell(name): length for name, length in pairs})
-        axes = (Axis.of_argument(a, None if a in signature.dynamic else int(n)) for a, n in pairs)
-        arguments.append(Node(tuple(axes), as_dtype(tensor.dtype)))
+    lengths = {
+        spell(name): length
+        for names, tensor in zip(function._signature.arguments, tensors, strict=True)
+        for name, length in zip(names, tensor.shape, strict=True)
+    }
     return [
         tensors[0].new_empty(
             [_evaluate(axis.size, lengths) for axis in result.axes],
             dtype=getattr(torch, result.dtype.numpy.name),
         )
-        for result in function._apply(arguments, {})
+        for result in function._infer(tensors, function._signature.dynamic)
     ]
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import sympy
@@ -190,14 +190,18 @@ def _gather(op: Op, x: Tensor, dim: int, index: Tensor, sparse_grad: bool = Fals
     return x.at(replaced(op.grid, dim, index.stored), fill=0)
 
 
+def _first_indexed(places: Collection[int]) -> int:
+    """The indexed axes stay where they are if they are adjacent, and otherwise come first."""
+    return min(places) if max(places) - min(places) + 1 == len(places) else 0
+
+
 def _advanced(op: Op, x: Tensor, indices: Sequence[Tensor | None], grid: list[Size]) -> list[Size]:
     """The positions in `x` of the elements of `x[indices]`, whose axes `grid` runs along."""
     given = {place: index for place, index in enumerate(indices) if index is not None}
     if any(index.dtype in (DType.i1, DType.i8) for index in given.values()):
         raise Unsupported("it indexes with a mask")
     rank = max(index.rank for index in given.values())
-    # The indexed axes stay where they are if they are adjacent, and otherwise come first.
-    first = min(given) if max(given) - min(given) + 1 == len(given) else 0
+    first = _first_indexed(given)
     indexed, others = grid[first : first + rank], iter(grid[:first] + grid[first + rank :])
     positions: list[Size] = []
     for place, length in enumerate(x.shape):
@@ -237,7 +241,7 @@ def _index_put(
     padded = [[1] * (rank - len(shape)) + list(shape) for shape in given.values()]
     indexed = [next((n for n in lengths if n != 1), 1) for lengths in zip(*padded, strict=True)]
     others = [length for place, length in enumerate(x.shape) if place not in given]
-    first = min(given) if max(given) - min(given) + 1 == len(given) else 0
+    first = _first_indexed(given)
     grid = _update_grid(op, others[:first] + indexed + others[first:])
     # `values` may have leading axes of one element that the selection lacks.
     updates = values.at(([0] * values.rank + grid)[len(grid) :])

@@ -56,17 +56,17 @@ class Lengths:
     def __init__(self, given: Callable[[Length], Array]) -> None:
         self._given = given
 
-    def _compute(self, length: Length) -> Size:
+    def value(self, length: Length) -> Size:
         if isinstance(length, int | sympy.Integer):
             return int(length)
         if isinstance(length, sympy.Add | sympy.Mul):
             combine = operator.add if length.is_Add else operator.mul
-            size: Size = functools.reduce(combine, map(self._compute, length.args))
+            size: Size = functools.reduce(combine, map(self.value, length.args))
             return size
         if isinstance(length, sympy.Pow) and length.exp.is_Integer and length.exp > 0:
-            return functools.reduce(operator.mul, [self._compute(length.base)] * int(length.exp))
+            return functools.reduce(operator.mul, [self.value(length.base)] * int(length.exp))
         if isinstance(length, FloorDiv | Mod | PythonMod) and length.args[1].is_positive:
-            dividend, divisor = map(self._compute, length.args)
+            dividend, divisor = map(self.value, length.args)
             if isinstance(dividend, Array) and (
                 isinstance(divisor, int) or length.args[1].is_Symbol
             ):
@@ -75,13 +75,10 @@ class Lengths:
             raise Unsupported(f"it takes {length}, which is not known to be a size")
         return self._given(length).astype(DType.i64)
 
-    def value(self, length: Length) -> Size:
-        return self._compute(length)
-
     def size(self, length: Length) -> Size:
         """The value of what is known to be the length of an axis."""
         try:
-            return self._compute(length)
+            return self.value(length)
         except Unsupported:
             return self._given(length)
 

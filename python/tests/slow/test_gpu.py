@@ -176,6 +176,17 @@ def test_compile_forward_and_backward_with_dynamic_shapes(compilations):
     assert len(compilations) == 2
 
 
+def test_compile_layers_for_which_pytorch_would_call_cudnn(monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    layers = nn.Sequential(nn.Conv2d(4, 8, 3, bias=False), nn.BatchNorm2d(8), nn.ReLU()).cuda()
+    twin, backend, x = copy.deepcopy(layers), ncd.torch.Backend(), randn(3, 4, 9, 9)
+    compiled = torch.compile(twin, backend=backend, dynamic=False, fullgraph=True)
+    actual = with_gradients(compiled, list(twin.parameters()), x), twin.state_dict()
+    expected = with_gradients(layers, list(layers.parameters()), x), layers.state_dict()
+    assert_close(actual, expected, rtol=1e-3, atol=1e-3)
+    assert [report.fallbacks for report in backend.reports] == [[], []]
+
+
 def test_a_graph_captures_a_compiled_model():
     model = nn.Sequential(nn.Conv2d(8, 16, 3), nn.ReLU(), nn.Flatten(), nn.Linear(16 * 36, 10))
     model.cuda().half().requires_grad_(False)

@@ -7,6 +7,7 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
 
 import ncd.torch
 
@@ -58,6 +59,7 @@ def test_elementwise():
 def test_reductions():
     def f(x):
         moments = x.sum((0, 2)), x.mean(-1, keepdim=True), x.var(1), x.std(), x.logsumexp(0)
+        moments += F.normalize(x), x.norm(1, 0)
         return *moments, x.amin(1), *x.max(2), x.argmin(), (x > 1).any(1), (x > -1).all(0)
 
     compare(f, randn(3, 4, 5))
@@ -69,6 +71,7 @@ def test_movement():
         return (
             torch.cat([a, b.flip(0), a[:, -1:]], 1)[1::3] * 2,
             F.pad(x[1, :, None], (1, -2, 2, 0), value=3.0) + 1,
+            F.pad(x, (2, 1), "reflect") * 3,
             torch.stack([y, y.roll(1)]).repeat(2, 1, 3).tril() - 1,
         )
 
@@ -114,6 +117,15 @@ def test_scaled_dot_product_attention(dtype, tolerance):
     q, k, v = (randn(2, heads, n, 16, dtype=dtype) for heads, n in [(4, 5), (2, 7), (2, 7)])
     mask = torch.ones(5, 7, dtype=torch.bool).tril(-1)
     compare(f, q, k, -v, mask, tolerance=tolerance)
+
+
+def test_attention_in_a_layer_and_under_a_checkpoint():
+    class Twice(nn.MultiheadAttention):
+        def forward(self, x, ignored):
+            x, _ = super().forward(x, x, x, key_padding_mask=ignored, need_weights=False)
+            return checkpoint(F.scaled_dot_product_attention, x, x, x, use_reentrant=False)
+
+    compare(Twice(8, 2, batch_first=True), randn(2, 5, 8), torch.eye(2, 5, dtype=torch.bool))
 
 
 def test_attention_that_pytorch_fuses_itself_keeps_its_gradient():

@@ -1,7 +1,7 @@
 """Installs the package in new environments, and uses it away from the checkout.
 
-Each installation is a full build. `SKBUILD_` variables configure it, and NCD_WHEEL names a wheel
-that is already built.
+The git URL is a full build, and so is the first wheel. `SKBUILD_` variables configure them, and
+NCD_WHEEL names a wheel that is already built.
 """
 
 import os
@@ -40,7 +40,7 @@ def test_install(source, tmp_path):
     for binary in [*installed.glob("_core*.so"), *installed.glob("bin/*")]:
         assert not re.search("LLVM|MLIR|z3", run("ldd", binary, cwd=tmp_path))
 
-    example = re.search("```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)[1]
+    example = re.search("```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
     example += "attention.compile(q, k, v).save('a.ncd')\n"
     example += "open('a.mlir', 'w').write(str(attention.trace(q, k, v)))\n"
     example += "np.save('q.npy', q)\nimport os\nprint(os.environ['NCD_LIBDEVICE'])\n"
