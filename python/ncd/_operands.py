@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 import sys
 from collections.abc import Sequence
@@ -135,16 +136,18 @@ def _borrow_dlpack(value: Any, stream: int) -> Borrowed:
     if loan.type not in _BY_DLPACK:
         raise Error("DLPack type code {} with {} bits is not supported".format(*loan.type))
     dtype, shape = _BY_DLPACK[loan.type], tuple(loan.shape)
+    # In bytes, which wrap as addresses do: some versions of CuPy give -1 as (2**64 - 4) / 4.
+    steps = tuple(ctypes.c_int64(stride * dtype.bytes).value for stride in loan.strides)
     if on_gpu:
-        layout = Layout(dtype, shape, tuple(loan.strides), gpu, loan.address % ALIGNMENT)
-        return layout, loan.address, loan
+        strides = tuple(step // dtype.bytes for step in steps)
+        return Layout(dtype, shape, strides, gpu, loan.address % ALIGNMENT), loan.address, loan
     # NumPy's own from_dlpack knows neither bf16 nor fp8.
     interface = {
         "version": 3,
         "shape": shape,
         "typestr": f"<u{dtype.bytes}",
         "data": (loan.address, True),
-        "strides": tuple(stride * dtype.bytes for stride in loan.strides),
+        "strides": steps,
     }
     source = SimpleNamespace(__array_interface__=interface, loan=loan)
     return _borrow_host(np.asarray(source).view(dtype.numpy))

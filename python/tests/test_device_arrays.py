@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ncd
-from ncd import _devices
+from ncd import _core, _devices
 from ncd._operands import Library
 
 
@@ -60,6 +60,12 @@ def test_strided_arrays_are_read_in_place(signature, cut, monkeypatch):
     x = values(6, 10)
     result = ncd.jit(signature)(lambda x: x + x.index("j"))(OnGpu(x, cut))
     assert_array_equal(result.numpy(), cut(x) + np.arange(cut(x).shape[1]))
+
+
+def test_a_negative_stride_that_was_divided_as_unsigned(monkeypatch):
+    monkeypatch.setattr(_core.Loan, "strides", [(2**64 - 4) // 4])
+    result = ncd.jit("i -> i")(lambda x: x + 1)(OnGpu(values(5), lambda x: x[::-1]))
+    assert_array_equal(result.numpy(), values(5)[::-1] + 1)
 
 
 def test_strides_that_follow_a_length_do_not_recompile(compilations):

@@ -1,4 +1,4 @@
-"""PyTorch's and CuPy's arrays on a real GPU."""
+"""PyTorch's, CuPy's and JAX's arrays on a real GPU."""
 
 import copy
 
@@ -148,6 +148,13 @@ def test_dlpack_arrays_on_a_stream_and_in_a_graph():
     graph.launch(stream)
     stream.synchronize()
     assert_close(torch.from_dlpack(out), expected_affine(whole.flip(0)[:, 1:]))
+
+
+def test_jax_arrays(monkeypatch):
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    jnp, x = pytest.importorskip("jax.numpy"), randn(70, 100).cpu()
+    result = jnp.from_dlpack(affine(jnp.asarray(x.numpy())))
+    assert_close(torch.tensor(result.tolist()), expected_affine(x))
 
 
 def test_numpy_arrays_go_to_the_gpu(monkeypatch):
