@@ -8,5 +8,5 @@ ncd_add_library(NCDDriver
   Overlap.cpp
   Page.cpp
   Tune.cpp
-  LINK NCDPipelines NCDReference NCDRuntime NCDTargetSVG
+  LINK NCDDiagramReverse NCDPipelines NCDReference NCDRuntime NCDTargetSVG
 )

@@ -3,26 +3,38 @@
 #include "ncd/Driver/Draw.h"
 
 #include "ncd/Dialect/Diagram/Transforms/Decompose.h"
+#include "ncd/Dialect/Diagram/Transforms/Reverse.h"
 #include "ncd/Target/SVG/Translate.h"
 
 using namespace mlir;
+using namespace ncd::diagram;
 
 namespace ncd {
 
 FailureOr<std::string> drawProgram(ModuleOp program, const DrawOptions &options,
                                    const CompileOptions &compileOptions) {
-  if (!options.schedule && !options.open)
-    return translateToSVG(program);
-  OwningOpRef<ModuleOp> inlined = program.clone();
-  if (failed(diagram::inlineCalls(*inlined)))
+  OwningOpRef<ModuleOp> module = program.clone();
+  SVGOptions picture{.frameCalls = options.open};
+  if ((options.open || options.schedule) && failed(inlineCalls(*module)))
     return failure();
-  if (!options.schedule)
-    return translateToSVG(*inlined);
-  FailureOr<ScheduledProgram> scheduled =
-      scheduleProgram(*inlined, compileOptions);
-  if (failed(scheduled))
-    return failure();
-  return translateToSVG(*scheduled->module);
+  if (options.backward) {
+    FailureOr<Gpu> gpu = getGpu(*module, compileOptions.gpu);
+    if (failed(gpu) || failed(prepareToReverse(*module)))
+      return failure();
+    FailureOr<Reversed> reversed =
+        reverse(getEntry(*module), *gpu, {.keepSteps = !options.schedule});
+    if (failed(reversed))
+      return failure();
+    picture.gradients = reversed->wrt;
+  }
+  if (options.schedule) {
+    FailureOr<ScheduledProgram> scheduled =
+        scheduleProgram(*module, compileOptions);
+    if (failed(scheduled))
+      return failure();
+    module = std::move(scheduled->module);
+  }
+  return translateToSVG(*module, picture);
 }
 
 } // namespace ncd

@@ -1,6 +1,7 @@
 //===- Loops.cpp - A kernel as pseudocode ---------------------------------===//
 
 #include "Names.h"
+#include "ncd/Dialect/Diagram/IR/Origin.h"
 #include "ncd/Schedule/Report.h"
 #include "ncd/Schedule/Text.h"
 
@@ -17,9 +18,8 @@ static std::string nameGlobal(Value array) {
   if (auto argument = dyn_cast<BlockArgument>(array)) {
     if (isa<KernelOp>(argument.getOwner()->getParentOp()))
       return text("out{0}", argument.getArgNumber());
-    auto name = dyn_cast<NameLoc>(argument.getLoc());
-    return name ? name.getName().str()
-                : text("arg{0}", argument.getArgNumber());
+    StringRef name = getGivenName(argument);
+    return name.empty() ? text("arg{0}", argument.getArgNumber()) : name.str();
   }
   if (auto kernel = array.getDefiningOp<KernelOp>())
     return text("{0}.out{1}", kernel.getName(),
@@ -65,6 +65,8 @@ Names::Names(const KernelModel &model) {
     if (auto stream = value.getDefiningOp<StreamOp>())
       name = get(stream.getStep().getArgument(
           cast<OpResult>(value).getResultNumber()));
+    else if (isa<BlockArgument>(value) && !getGivenName(value).empty())
+      name = getGivenName(value);
     else if (name.empty())
       name = isa<BlockArgument>(value) ? text("a{0}", accumulators++)
                                        : text("t{0}", others++);

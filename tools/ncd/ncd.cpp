@@ -122,8 +122,11 @@ struct Draw : WritingVerb {
       self};
   cl::opt<bool> open{"open", cl::desc("Sub-diagrams in place, not as boxes"),
                      self};
+  cl::opt<bool> backward{"backward", cl::desc("Its backward pass"), self};
 
-  int run() { return ncd::drawCommand(get(output), {scheduled, open}); }
+  int run() {
+    return ncd::drawCommand(get(output), {scheduled, open, backward});
+  }
 };
 
 struct Tune : WritingVerb {

@@ -19,6 +19,8 @@ struct DrawOptions {
   bool schedule = false;
   /// Sub-diagrams in place, and not as boxes.
   bool open = false;
+  /// The gradients of all its float arguments, and not its results.
+  bool backward = false;
 };
 
 /// A self-contained SVG. Only a schedule depends on `compileOptions`.

@@ -2,6 +2,7 @@ ncd_add_library(NCDDiagram
   IR/Dialect.cpp
   IR/IndexedOps.cpp
   IR/MathOps.cpp
+  IR/Origin.cpp
   IR/ScheduleOps.cpp
   IR/Syntax.cpp
 )

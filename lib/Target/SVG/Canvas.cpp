@@ -43,7 +43,31 @@ std::string escapeMarkup(StringRef text) {
 
 namespace svg {
 
-constexpr double subscriptScale = 0.72, subscriptDrop = 0.18, faintScale = 0.8;
+namespace {
+/// How a style is set; the scale and the drop are shares of the line's size.
+struct Face {
+  StringRef kind;
+  double scale = 1, drop = 0, widening = 1;
+};
+} // namespace
+
+static Face getFace(Style style) {
+  switch (style) {
+  case Style::Roman:
+    return {""};
+  case Style::Italic:
+    return {"i"};
+  case Style::Bold:
+    return {.kind = "b", .widening = 1.12};
+  case Style::Subscript:
+    return {"i", 0.72, 0.18};
+  case Style::Superscript:
+    return {"", 0.66, -0.3};
+  case Style::Faint:
+    return {"faint", 0.8};
+  }
+  llvm_unreachable("unknown style");
+}
 
 /// Levels differ in their line as well as in their colour.
 constexpr const char *styleSheet = R"(
@@ -115,7 +139,9 @@ std::string Text::str() const {
 /// In ems, and rather too much than too little.
 static double getAdvance(char32_t point) {
   if (point >= 0x80 || point < ' ')
-    return point == U'·' ? 0.34 : point < 0x2190 && point > ' ' ? 0.7 : 1.1;
+    return point == U'·'                                      ? 0.34
+           : point == U'∂' || (point < 0x2190 && point > ' ') ? 0.7
+                                                              : 1.1;
   auto isIn = [&](StringRef set) { return set.contains(char(point)); };
   if (isIn(" .,:;'|ijlt/"))
     return 0.29;
@@ -130,13 +156,11 @@ static double getAdvance(char32_t point) {
 
 double Text::getWidth(double size) const {
   double width = 0;
-  for (const Span &span : spans)
+  for (const Span &span : spans) {
+    Face face = getFace(span.style);
     for (char32_t point : decode(span.text))
-      width +=
-          getAdvance(point) * (span.style == Style::Subscript ? subscriptScale
-                               : span.style == Style::Faint   ? faintScale
-                               : span.style == Style::Bold    ? 1.12
-                                                              : 1);
+      width += getAdvance(point) * face.scale * face.widening;
+  }
   return std::ceil(width * size);
 }
 
@@ -173,15 +197,13 @@ void Canvas::addText(Point at, const Text &text, double size, Anchor anchor) {
                                    : ">";
   double drop = 0;
   for (const Span &span : text.spans) {
-    bool low = span.style == Style::Subscript;
-    std::string attributes = span.style == Style::Bold    ? " class=\"b\""
-                             : span.style == Style::Faint ? " class=\"faint\""
-                             : span.style == Style::Roman ? ""
-                                                          : " class=\"i\"";
-    if (low || span.style == Style::Faint)
-      attributes += " font-size=\"" +
-                    spell(size * (low ? subscriptScale : faintScale)) + "\"";
-    double wanted = low ? size * subscriptDrop : 0;
+    Face face = getFace(span.style);
+    std::string attributes;
+    if (!face.kind.empty())
+      attributes += " class=\"" + face.kind.str() + "\"";
+    if (face.scale != 1)
+      attributes += " font-size=\"" + spell(size * face.scale) + "\"";
+    double wanted = size * face.drop;
     if (wanted != drop)
       attributes += " dy=\"" + spell(wanted - drop) + "\"";
     drop = wanted;

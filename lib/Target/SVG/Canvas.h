@@ -11,7 +11,14 @@
 
 namespace ncd::svg {
 
-enum class Style : uint8_t { Roman, Italic, Bold, Subscript, Faint };
+enum class Style : uint8_t {
+  Roman,
+  Italic,
+  Bold,
+  Subscript,
+  Superscript,
+  Faint
+};
 
 struct Span {
   std::string text;

@@ -19,8 +19,8 @@ class CircuitBuilder {
 public:
   CircuitBuilder(Operation *root, Circuits &circuits)
       : circuits(circuits), clusters(root, circuits),
+        function(dyn_cast<func::FuncOp>(root)),
         kernel(dyn_cast<KernelOp>(root)) {
-    circuit.op = root;
     if (kernel && kernel.getGroup())
       pieces.emplace(kernel);
   }
@@ -34,6 +34,7 @@ private:
   void addNode(const Cluster &cluster);
   void addOutput(unsigned array, StringRef name, ArrayType declared);
   void addResults(const Cluster &cluster, Node &node);
+  bool changesNothing(const Node &node) const;
   Formula spell(Value array, const Cluster &cluster);
 
   void describe(const Cluster &cluster, Node &node);
@@ -41,21 +42,20 @@ private:
   void describeMaps(const Cluster &cluster, Node &node);
   void describeContraction(ContractOp op, Node &node);
   void describeIndexing(IndexedOp op, const Cluster &cluster, Node &node);
+  void nameSlice(IndexedOp op, unsigned array);
   void describeTransfer(IndexedOp op, Node &node);
   void describeCall(CallOp op, const Cluster &cluster, Node &node);
   Text describeRelabels(Operation *op) const;
   Text describeStream(StreamOp op);
   Text describeKernel() const;
-  void weave();
 
   Circuits &circuits;
   Clusters clusters;
+  func::FuncOp function;
   KernelOp kernel;
   std::optional<Pieces> pieces;
   Circuit circuit;
   DenseMap<Value, unsigned> arrays;
-  /// Of each array; it may have axes that are not wires.
-  std::vector<ArrayType> types;
 };
 
 } // namespace
@@ -103,7 +103,7 @@ std::optional<Wire> CircuitBuilder::getWire(Axis axis,
   wire.size = KernelOp(kernel).getPieceSize(relabel);
   if (auto parameter = dyn_cast<StringAttr>(relabel.getSize())) {
     wire.label = spellParameter(parameter);
-    if (!circuits.boundSizes)
+    if (!circuits.options.boundSizes)
       wire.size.reset();
     return wire;
   }
@@ -117,21 +117,25 @@ std::optional<Wire> CircuitBuilder::getWire(Axis axis,
 
 unsigned CircuitBuilder::addArray(ArrayType type, Operation *at) {
   Array &array = circuit.arrays.emplace_back();
-  array.level = type.getLevel();
+  array.type = type;
   for (Axis axis : type.getAxes())
     if (auto wire = getWire(axis, type.isGlobal() ? nullptr : at))
       array.wires.push_back(*wire);
-  types.push_back(type);
-  return types.size() - 1;
+  return circuit.arrays.size() - 1;
 }
 
-/// An array that no cluster makes is an input.
+/// An array that no cluster makes is an input. A kernel's transfers each have
+/// their own.
 unsigned CircuitBuilder::getArray(Value value) {
-  auto [entry, fresh] = arrays.try_emplace(value, circuit.arrays.size());
-  if (fresh) {
-    Node input{Glyph::Input, {}, {addArray(arrayTypeOf(value), nullptr)}};
+  auto [entry, fresh] = arrays.try_emplace(value);
+  if (fresh ||
+      (kernel && !kernel.getRegion().isAncestor(value.getParentRegion()))) {
+    entry->second = addArray(arrayTypeOf(value), nullptr);
+    Node input{Glyph::Input, {}, {entry->second}};
     input.label = {circuits.getName(value), Style::Bold};
     input.tooltip = describeType(arrayTypeOf(value));
+    input.inMemoryOrder = true;
+    input.origin = clusters.getOrigin(value);
     circuit.nodes.push_back(input);
   }
   return entry->second;
@@ -166,8 +170,9 @@ Formula CircuitBuilder::spell(Value array, const Cluster &cluster) {
       }
       return name;
     }
-    Value stored = clusters.getStored(value);
-    return stored ? Text(circuits.getName(stored), Style::Bold) : Text();
+    return clusters.getStored(value)
+               ? Text(clusters.getStoredName(value), Style::Bold)
+               : Text();
   });
 }
 
@@ -266,10 +271,28 @@ static std::string spellBytes(double bytes) {
                    .str();
 }
 
+/// A transfer's own input has the constant indices in its name, not as wires.
+void CircuitBuilder::nameSlice(IndexedOp op, unsigned array) {
+  auto input =
+      llvm::find_if(llvm::reverse(circuit.nodes), [&](const Node &node) {
+        return llvm::is_contained(node.results, array);
+      });
+  if (!input->inMemoryOrder)
+    return;
+  input->label.spans.back().text += spellSlice(op);
+  for (auto [axis, index] :
+       llvm::zip(getNames(op.getWholeType()), op.getMap().getResults()))
+    if (isa<AffineConstantExpr>(index))
+      llvm::erase_if(circuit.arrays[array].wires,
+                     [&](const Wire &wire) { return wire.axis == axis; });
+}
+
 void CircuitBuilder::describeTransfer(IndexedOp op, Node &node) {
   node.glyph = Glyph::Transfer;
+  if (isa<TransferOp>(op))
+    nameSlice(op, node.operands[0].array);
   for (Operand &operand : node.operands)
-    operand.acted = getNames(types[operand.array]);
+    operand.acted = circuit.arrays[operand.array].getAxes();
   ArrayType piece = op.getPartType();
   std::vector<Text> factors;
   std::optional<double> bytes = getElementBytes(piece.getElementType());
@@ -280,7 +303,7 @@ void CircuitBuilder::describeTransfer(IndexedOp op, Node &node) {
                                   : std::nullopt;
     }
   node.caption = factors.empty() ? Text("1") : joinTexts(factors, "·");
-  if (bytes && pieces && circuits.boundSizes)
+  if (bytes && pieces && circuits.options.boundSizes)
     node.caption += Text(": " + spellBytes(*bytes));
   node.tooltip =
       llvm::formatv("transfer of {0} {1} {2}", piece.getElementType(),
@@ -325,8 +348,7 @@ void CircuitBuilder::describeCall(CallOp op, const Cluster &cluster,
                    ? Glyph::Elementwise
                    : Glyph::Box;
   node.label = op.getCallee();
-  if (!callee.isExternal())
-    node.opens = callee;
+  node.opens = inside;
 }
 
 void CircuitBuilder::describeOp(const Cluster &cluster, Node &node) {
@@ -354,13 +376,13 @@ void CircuitBuilder::describeOp(const Cluster &cluster, Node &node) {
       .Case([&](KernelOp op) {
         node.glyph = Glyph::Box;
         node.label = op.getName();
-        node.opens = op;
+        node.opens = circuits.get(op);
         for (Operand &operand : node.operands)
-          operand.acted = getNames(types[operand.array]);
-        auto names = llvm::map_to_vector(op.getResults(), [&](Value result) {
-          return Text(circuits.getName(result), Style::Bold);
-        });
-        node.caption = joinTexts(names, ", ");
+          operand.acted = circuit.arrays[operand.array].getAxes();
+        Origin origin(op.getLoc());
+        if (!origin.calls.empty())
+          node.caption =
+              spellCall(origin.calls[0].callee.strref(), origin.reversed);
       })
       .Default([&](Operation *op) {
         Value result =
@@ -394,6 +416,8 @@ void CircuitBuilder::describe(const Cluster &cluster, Node &node) {
     node.operands[0].acted =
         getNames(cast<ContractOp>(cluster.ops[0]).getAxes());
     node.label = {cluster.ops.size() > 1 ? "L+" : "L", Style::Bold};
+    if (cluster.origin.reversed)
+      node.label += Text("T", Style::Superscript);
     node.caption = {cluster.name, Style::Bold};
     node.tooltip = "linear map of " + list(node.operands[0].acted);
     return;
@@ -404,7 +428,7 @@ void CircuitBuilder::describe(const Cluster &cluster, Node &node) {
                  Text(clusters.getName(cluster.results[0]), Style::Bold);
     node.tooltip = "accumulator";
     for (Operand &operand : node.operands)
-      operand.acted = getNames(types[operand.array]);
+      operand.acted = circuit.arrays[operand.array].getAxes();
     return;
   default:
     return describeOp(cluster, node);
@@ -434,7 +458,9 @@ void CircuitBuilder::addResults(const Cluster &cluster, Node &node) {
                                           : &result.getParentBlock()->back()));
     arrays[last = result] = node.results.back();
     node.tooltip += "\n→ " + describeType(arrayTypeOf(result));
-    StringRef name = clusters.getName(result);
+    std::string name = result.getDefiningOp<KernelOp>()
+                           ? circuits.getName(result)
+                           : clusters.getName(result).str();
     // The factor that repairs what earlier steps have summed.
     if (name.empty() && cluster.kind == Cluster::Softmax && node.loops &&
         holds<math::ExpOp, math::Exp2Op>(result.getDefiningOp()) &&
@@ -443,6 +469,21 @@ void CircuitBuilder::addResults(const Cluster &cluster, Node &node) {
     if (Text &all = circuit.arrays.back().name; !name.empty())
       all += (all.empty() ? Text() : Text(", ")) + Text(name, Style::Bold);
   }
+}
+
+/// Whether a kernel's op only adds or drops axes that have no wires.
+bool CircuitBuilder::changesNothing(const Node &node) const {
+  if (!kernel || node.operands.size() != 1 || node.results.size() != 1 ||
+      node.loops)
+    return false;
+  const Array &from = circuit.arrays[node.operands[0].array];
+  const Array &to = circuit.arrays[node.results[0]];
+  bool copies = node.glyph == Glyph::Elementwise &&
+                llvm::is_contained({from.name.str(), std::string("copy")},
+                                   node.label.str());
+  return (copies || node.glyph == Glyph::Reduce) &&
+         from.wires.size() == to.wires.size() &&
+         from.type.getLevel() == to.type.getLevel();
 }
 
 void CircuitBuilder::addNode(const Cluster &cluster) {
@@ -454,14 +495,19 @@ void CircuitBuilder::addNode(const Cluster &cluster) {
           declared = returned;
     addOutput(getArray(drawn), cluster.name, arrayTypeOf(declared));
     circuit.nodes.back().segment = cluster.segment;
+    circuit.nodes.back().origin = cluster.origin;
+    if (cluster.origin.reversed)
+      circuit.nodes.back().operands[0].acted.clear();
     return;
   }
   Node node{};
   node.segment = cluster.segment;
+  node.origin = cluster.origin;
   SetVector<unsigned> seen;
   for (Value input : cluster.inputs)
-    if (seen.insert(getArray(input)) || cluster.kind != Cluster::Maps)
-      node.operands.push_back({getArray(input)});
+    if (unsigned array = getArray(input);
+        seen.insert(array) || cluster.kind != Cluster::Maps)
+      node.operands.push_back({array});
   describe(cluster, node);
   if (!cluster.state.empty()) {
     node.loops = true;
@@ -471,11 +517,16 @@ void CircuitBuilder::addNode(const Cluster &cluster) {
     node.caption = joinTexts(names, ", ");
   }
   addResults(cluster, node);
+  if (changesNothing(node)) {
+    arrays[cluster.results[0]] = node.operands[0].array;
+    return;
+  }
   auto back = cluster.kind == Cluster::Single
                   ? dyn_cast<TransferBackOp>(cluster.ops[0])
                   : TransferBackOp();
   if (back)
     node.results.push_back(addArray(back.getWholeType(), nullptr));
+  node.inMemoryOrder = bool(back);
   circuit.nodes.push_back(node);
   if (back) {
     auto filled = cast<BlockArgument>(back.getDestination());
@@ -512,38 +563,15 @@ Text CircuitBuilder::describeKernel() const {
   if (group && !group.getAxes().empty() && !group.getBody()->empty())
     text += Text(" that groups ") + describeRelabels(group);
   for (StringRef name : {"warps", "stages"})
-    if (auto value = op.getParameter(name); value && circuits.boundSizes)
+    if (auto value = op.getParameter(name);
+        value && circuits.options.boundSizes)
       text += Text((name == "warps" ? "; " : ", ") + std::to_string(*value) +
                    " " + name.drop_back(*value == 1).str());
   return text;
 }
 
-/// Takes out the axes that every array has and every glyph passes.
-void CircuitBuilder::weave() {
-  if (types.empty())
-    return;
-  for (Axis axis : types[0].getAxes()) {
-    auto isWire = [&](const Wire &wire) { return wire.axis == axis.name; };
-    bool woven = true, joined = false;
-    for (auto [type, array] : llvm::zip(types, circuit.arrays))
-      woven &= type.find(axis.name) && type.getRank() > 1 &&
-               (type.isGlobal() || llvm::none_of(array.wires, isWire));
-    for (const Node &node : circuit.nodes) {
-      joined |= node.operands.size() > 1;
-      if (node.glyph != Glyph::Transfer && node.glyph != Glyph::Output)
-        for (const Operand &operand : node.operands)
-          woven &= !llvm::is_contained(operand.acted, axis.name);
-    }
-    if (!woven || !joined)
-      continue;
-    circuit.woven.push_back(*getWire(axis, nullptr));
-    for (Array &array : circuit.arrays)
-      llvm::erase_if(array.wires, isWire);
-  }
-}
-
 Circuit CircuitBuilder::build() && {
-  if (auto function = dyn_cast<func::FuncOp>(circuit.op)) {
+  if (function) {
     circuit.name = function.getName();
     for (BlockArgument argument : function.getArguments()) {
       circuit.weights.push_back(clusters.getUsers(argument).empty());
@@ -553,7 +581,9 @@ Circuit CircuitBuilder::build() && {
   } else {
     circuit.name = kernel.getName();
     circuit.subtitle = describeKernel();
+    circuit.isKernel = true;
   }
+  circuit.title = StringRef(circuit.name);
   for (const Cluster &cluster : clusters.list)
     addNode(cluster);
   for (auto [frame, stream] : clusters.frames) {
@@ -561,10 +591,6 @@ Circuit CircuitBuilder::build() && {
       frame.label = describeStream(stream);
     circuit.frames.push_back(frame);
   }
-  weave();
-  for (Array &array : circuit.arrays)
-    if (array.wires.empty())
-      array.wires.emplace_back();
   return std::move(circuit);
 }
 

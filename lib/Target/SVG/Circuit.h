@@ -3,7 +3,8 @@
 // A picture is made in four steps:
 //
 //   Clusters   which ops share a glyph
-//   Circuit    glyphs, and the arrays of wires between them
+//   Circuit    glyphs, and the arrays of wires between them; then Fold makes
+//              boxes of inlined calls, and Shorten takes out long wires
 //   Layout     columns, their order, rows and heights
 //   Paint      the SVG
 //
@@ -14,7 +15,12 @@
 
 #include "Canvas.h"
 #include "ncd/Dialect/Diagram/IR/Diagram.h"
+#include "ncd/Dialect/Diagram/IR/Origin.h"
+#include "ncd/Target/SVG/Translate.h"
 
+#include "llvm/ADT/StringSet.h"
+
+#include <deque>
 #include <map>
 
 namespace ncd::svg {
@@ -46,20 +52,28 @@ struct Wire {
 
 struct Array {
   std::vector<Wire> wires;
-  diagram::Level level = diagram::Level::Global;
+  /// It may have axes that are not wires.
+  diagram::ArrayType type;
   /// What formulas call it, if not by a letter.
   Text name;
+
+  llvm::SmallVector<mlir::StringAttr> getAxes() const {
+    return llvm::map_to_vector(wires, [](const Wire &w) { return w.axis; });
+  }
 };
 
 struct Operand {
   unsigned array;
-  /// The axes that end at the glyph; the others pass it.
+  /// The axes that end at the glyph; the others pass it. At an output all
+  /// end, in this order if one is given.
   llvm::SmallVector<mlir::StringAttr> acted;
 
   bool actsOn(const Wire &wire) const {
     return !wire.axis || llvm::is_contained(acted, wire.axis);
   }
 };
+
+struct Circuit;
 
 struct Node {
   Glyph glyph;
@@ -71,9 +85,15 @@ struct Node {
   /// Whether it keeps an accumulator, which the caption names, between steps.
   bool loops = false;
   bool tensorCores = false;
-  /// The function or kernel that it stands for.
-  mlir::Operation *opens = nullptr;
+  /// Whether the wires of its result are in that order, and not in the
+  /// handiest.
+  bool inMemoryOrder = false;
+  /// The sub-diagram or kernel that it stands for.
+  const Circuit *opens = nullptr;
   unsigned segment = 0;
+  diagram::Origin origin;
+
+  bool isKernel() const;
 };
 
 /// A stream or an opened sub-diagram, around a range of segments. Each segment
@@ -81,14 +101,14 @@ struct Node {
 struct Frame {
   unsigned first = 0, last = 0, depth = 0;
   Text label;
-  bool stream = false;
+  /// Of the sub-diagram; empty for a stream.
+  std::string callee;
 };
 
 struct Circuit {
-  /// A function or a kernel.
-  mlir::Operation *op = nullptr;
   std::string name;
-  Text subtitle;
+  Text title, subtitle;
+  bool isKernel = false;
   std::vector<Array> arrays;
   /// Each after those that make its operands.
   std::vector<Node> nodes;
@@ -98,15 +118,19 @@ struct Circuit {
   /// The function's arguments that are weights: names in glyphs, not wires.
   std::vector<bool> weights;
 
+  /// Its backward pass, if it has one; only names join the two.
+  const Circuit *backward = nullptr;
+
   /// The only glyph between its inputs and outputs, if there is just one.
   const Node *getOnlyNode() const;
 };
 
+inline bool Node::isKernel() const { return opens && opens->isKernel; }
+
 /// The circuits of a module's functions and kernels, made on demand.
 class Circuits {
 public:
-  Circuits(mlir::ModuleOp module, bool boundSizes)
-      : boundSizes(boundSizes), symbols(module) {}
+  Circuits(mlir::ModuleOp module, const SVGOptions &options);
 
   /// Null after an error.
   const Circuit *get(mlir::Operation *op);
@@ -116,19 +140,53 @@ public:
   /// The name of an argument, a constant or a kernel's result.
   std::string getName(mlir::Value global);
 
-  const bool boundSizes;
+  std::string getResultName(mlir::OpOperand &returned);
+  /// The argument whose gradient a result is, if any.
+  mlir::Value getDifferentiated(mlir::OpOperand &returned) const;
+
+  const SVGOptions &options;
 
 private:
   mlir::LogicalResult prepare(mlir::func::FuncOp function);
+  Circuit &finish(Circuit circuit);
+  /// The stem with the next number that no argument's name has.
+  std::string makeName(llvm::StringRef stem, unsigned &next) const;
+
+  // In Fold.cpp.
+  /// Replaces the nodes of each call at this depth by boxes.
+  void fold(Circuit &circuit, size_t depth);
+  const Circuit &share(llvm::StringRef name, Circuit inside);
 
   mlir::SymbolTable symbols;
-  std::map<mlir::Operation *, Circuit> circuits;
+  std::deque<Circuit> all;
+  llvm::DenseMap<mlir::Operation *, const Circuit *> built;
+  /// By the sub-diagram's name, and then by what is left of it.
+  llvm::StringMap<std::map<std::string, Circuit *>> folded;
   llvm::DenseSet<mlir::Operation *> unfinished;
-  llvm::DenseMap<mlir::Value, unsigned> intermediates;
+  llvm::StringSet<> argumentNames;
+  llvm::DenseMap<mlir::Value, std::string> intermediates;
+  unsigned nextIntermediate = 0;
 };
 
 /// Callees must be in `circuits` already.
 Circuit buildCircuit(mlir::Operation *op, Circuits &circuits);
+
+/// An array that a backward pass takes from the forward one, or that waits long
+/// for a use, would be wires beside everything between. It gets a name instead,
+/// and starts again from that name.
+void nameDistantArrays(Circuit &circuit,
+                       llvm::function_ref<std::string()> newName);
+
+/// Moves the reversed nodes to a circuit of their own.
+Circuit takeBackward(Circuit &circuit);
+
+/// Takes out the axes that every array has and every glyph passes.
+void weave(Circuit &circuit);
+
+/// `f`, or `R[f]` for its reverse.
+inline Text spellCall(const Text &name, bool reversed) {
+  return reversed ? Text("R[") + name + "]" : name;
+}
 
 } // namespace ncd::svg
 

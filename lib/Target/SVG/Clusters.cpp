@@ -7,8 +7,6 @@
 
 #include "Clusters.h"
 
-#include "ncd/Dialect/Diagram/Transforms/Transforms.h"
-
 #include "mlir/Interfaces/CastInterfaces.h"
 #include "mlir/Transforms/RegionUtils.h"
 
@@ -23,11 +21,32 @@ Value skipCasts(Value scalar) {
   return scalar;
 }
 
+bool onlyAdds(Operation *op) {
+  auto map = dyn_cast_if_present<MapOp>(op);
+  if (!map || map.getInputs().size() != 2)
+    return false;
+  auto sum = skipCasts(map.getBody()->getTerminator()->getOperand(0))
+                 .getDefiningOp<arith::AddFOp>();
+  return sum && isa<BlockArgument>(skipCasts(sum.getLhs())) &&
+         isa<BlockArgument>(skipCasts(sum.getRhs()));
+}
+
+std::string spellSlice(IndexedOp op) {
+  std::string text;
+  for (AffineExpr index : op.getMap().getResults())
+    if (auto fixed = dyn_cast<AffineConstantExpr>(index))
+      text += "[" + std::to_string(fixed.getValue()) + "]";
+  return text;
+}
+
 Clusters::Clusters(Operation *root, Circuits &circuits)
     : root(root), circuits(circuits) {
   Block &body = root->getRegion(0).front();
-  if (isa<func::FuncOp>(root))
+  isMath = isa<func::FuncOp>(root) && body.getOps<KernelOp>().empty();
+  if (isMath)
     for (ContractOp op : body.getOps<ContractOp>()) {
+      if (Origin(op.getLoc()).reversed)
+        continue;
       ++numContractions;
       if (followsSoftmax(op.getLhs(), op.getAxes()) ||
           followsSoftmax(op.getRhs(), op.getAxes()))
@@ -48,10 +67,18 @@ Value Clusters::getStored(Value value) const {
   value = resolve(value);
   while (auto view = value.getDefiningOp<ViewOp>())
     value = resolve(view.getSource());
-  if (auto argument = dyn_cast<BlockArgument>(value))
-    return argument;
+  // A cotangent is data.
+  if (isa<BlockArgument>(value))
+    return Origin(value.getLoc()).reversed ? Value() : value;
   return value.getDefiningOp<ConstantOp>() && !isLiteral(value) ? value
                                                                 : Value();
+}
+
+std::string Clusters::getStoredName(Value value) const {
+  auto view = resolve(value).getDefiningOp<ViewOp>();
+  if (!view)
+    return circuits.getName(resolve(value));
+  return getStoredName(view.getSource()) + spellSlice(view);
 }
 
 StringRef Clusters::getName(Value value) const {
@@ -64,9 +91,17 @@ static bool isFirstArgument(Value value) {
   return argument && argument.getArgNumber() == 0;
 }
 
+static bool isExponential(Value value) {
+  auto map = value.getDefiningOp<MapOp>();
+  while (map && !holds<math::ExpOp, math::Exp2Op>(map))
+    map = map.getInputs().size() == 1
+              ? map.getInputs()[0].getDefiningOp<MapOp>()
+              : MapOp();
+  return map != nullptr;
+}
+
 bool Clusters::followsSoftmax(Value value, ArrayAttr axes) const {
   constexpr size_t reach = 16;
-  bool exponential = false, reduced = false;
   SetVector<Value> seen;
   seen.insert(value);
   for (size_t next = 0; next < std::min(seen.size(), reach); ++next) {
@@ -78,14 +113,15 @@ bool Clusters::followsSoftmax(Value value, ArrayAttr axes) const {
       if (only && only->glyph == Glyph::Softmax)
         return true;
     }
-    exponential |= holds<math::ExpOp, math::Exp2Op>(op);
-    if (auto reduce = dyn_cast<ReduceOp>(op))
-      reduced |= llvm::any_of(reduce.getAxes(), [&](Attribute axis) {
-        return llvm::is_contained(axes, axis);
-      });
+    auto reduce = dyn_cast<ReduceOp>(op);
+    if (reduce && isExponential(reduce.getInput()) &&
+        llvm::any_of(reduce.getAxes(), [&](Attribute axis) {
+          return llvm::is_contained(axes, axis);
+        }))
+      return true;
     seen.insert_range(op->getOperands());
   }
-  return exponential && reduced;
+  return false;
 }
 
 bool Clusters::isWeight(ContractOp op, Value weight, Value other) const {
@@ -151,10 +187,9 @@ void Clusters::readMap(MapOp op) {
 void Clusters::readContraction(ContractOp op) {
   for (auto [weight, other] : {std::pair(op.getRhs(), op.getLhs()),
                                std::pair(op.getLhs(), op.getRhs())})
-    if (isWeight(op, weight, other)) {
-      std::string name = circuits.getName(getStored(weight));
-      return add({Cluster::Linear, {op}, {other}, {op}, 0, name});
-    }
+    if (isWeight(op, weight, other))
+      return add(
+          {Cluster::Linear, {op}, {other}, {op}, 0, getStoredName(weight)});
   add({Cluster::Single, {op}, op->getOperands(), {op}});
 }
 
@@ -175,26 +210,8 @@ void Clusters::readCall(CallOp op) {
     if (!weight || !getStored(input))
       cluster.inputs.push_back(input);
     else if (cluster.name.empty())
-      cluster.name = circuits.getName(getStored(input));
+      cluster.name = getStoredName(input);
   add(cluster);
-}
-
-/// Those of the kernel's derivation, if it has one, so that the two agree.
-static SmallVector<std::string> nameAccumulators(StreamOp op, unsigned number) {
-  SmallVector<StringRef> lists, given;
-  if (auto lines = op->getParentOfType<KernelOp>()->getAttrOfType<ArrayAttr>(
-          derivationAttrName))
-    for (Attribute line : lines)
-      if (auto words = dyn_cast<StringAttr>(line))
-        if (StringRef rest = words.strref().split("the accumulator (").second;
-            rest.consume_back(")"))
-          lists.push_back(rest);
-  if (number < lists.size())
-    lists[number].split(given, ", ");
-  return llvm::map_to_vector(llvm::seq(op.getNumResults()), [&](unsigned slot) {
-    return given.size() == op.getNumResults() ? given[slot].str()
-                                              : "a" + std::to_string(slot);
-  });
 }
 
 void Clusters::readStream(StreamOp op) {
@@ -203,12 +220,12 @@ void Clusters::readStream(StreamOp op) {
     if (bound && !isLiteral(bound))
       add({Cluster::Output, {}, {bound}, {}, 0, name});
   size_t frame = frames.size();
-  frames.emplace_back(Frame{++segment, 0, depth++, {}, true}, op);
+  frames.emplace_back(Frame{++segment, 0, depth++}, op);
   Block &step = op.getStep().front();
-  for (auto [argument, init, name] :
-       llvm::zip(step.getArguments(), op.getInits(),
-                 nameAccumulators(op, numStreams++))) {
-    names[argument] = name;
+  for (auto [argument, init] : llvm::zip(step.getArguments(), op.getInits())) {
+    StringRef given = getGivenName(argument);
+    names[argument] =
+        given.empty() ? "a" + std::to_string(numAccumulators++) : given.str();
     Cluster enter{Cluster::Enter, {}, {}, {argument}};
     if (!isLiteral(init))
       enter.inputs.push_back(init);
@@ -248,6 +265,16 @@ void Clusters::readIf(IfOp op) {
   }
 }
 
+void Clusters::readReturn(func::ReturnOp op) {
+  bool named = op.getNumOperands() > 1 || !circuits.options.gradients.empty();
+  for (OpOperand &result : op->getOpOperands())
+    add({.kind = Cluster::Output,
+         .ops = {op},
+         .inputs = {result.get()},
+         .name = named ? circuits.getResultName(result) : "",
+         .gradientOf = circuits.getDifferentiated(result)});
+}
+
 void Clusters::readOp(Operation *op) {
   if (auto map = dyn_cast<MapOp>(op))
     return readMap(map);
@@ -263,18 +290,8 @@ void Clusters::readOp(Operation *op) {
     return readBlock(*group.getBody());
   if (isa<YieldOp, AxisOp>(op))
     return;
-  if (isa<func::ReturnOp>(op)) {
-    for (OpOperand &result : op->getOpOperands())
-      add({Cluster::Output,
-           {op},
-           {result.get()},
-           {},
-           0,
-           op->getNumOperands() == 1
-               ? ""
-               : "out" + std::to_string(result.getOperandNumber())});
-    return;
-  }
+  if (auto exit = dyn_cast<func::ReturnOp>(op))
+    return readReturn(exit);
   auto constant = dyn_cast<ConstantOp>(op);
   if (isa<IndexOp, ExtentOp, PieceOp>(op) ||
       (constant && !isa<ElementsAttr>(constant.getValue())))
@@ -291,7 +308,7 @@ void Clusters::readOp(Operation *op) {
     Value table = isa<GatherOp>(op) ? getStored(op->getOperand(0)) : Value();
     bool learned = table && !isFirstArgument(table);
     if (learned)
-      cluster.name = circuits.getName(table);
+      cluster.name = getStoredName(op->getOperand(0));
     cluster.inputs.resize(learned ? 0 : 1);
     if (isa<ScatterOp>(op) && !isLiteral(op->getOperand(1)))
       cluster.inputs.push_back(op->getOperand(1));
@@ -302,29 +319,9 @@ void Clusters::readOp(Operation *op) {
   add(cluster);
 }
 
-/// Frames the ops that were inlined from one call of this function.
-void Clusters::followCalls(Operation *op) {
-  auto site = dyn_cast<CallSiteLoc>(op->getLoc());
-  auto callee = site ? dyn_cast<NameLoc>(site.getCallee()) : NameLoc();
-  LocationAttr caller =
-      callee ? LocationAttr(site.getCaller()) : LocationAttr();
-  if (caller == call)
-    return;
-  if (call)
-    frames.back().first.last = segment;
-  ++segment;
-  call = caller;
-  if (call)
-    frames.emplace_back(Frame{segment, segment, 0, callee.getName().strref()},
-                        StreamOp());
-}
-
 void Clusters::readBlock(Block &block) {
-  for (Operation &op : block) {
-    if (isa<func::FuncOp>(root) && !isa<AxisOp>(op))
-      followCalls(&op);
+  for (Operation &op : block)
     readOp(&op);
-  }
 }
 
 } // namespace ncd::svg

@@ -30,6 +30,9 @@ struct Cluster {
   std::string name;
   /// The accumulators that no other cluster touches.
   llvm::SmallVector<mlir::BlockArgument> state;
+  diagram::Origin origin;
+  /// The argument, if this is the output of its gradient.
+  mlir::Value gradientOf;
 };
 
 /// The ops of a function or a kernel as a flat list of clusters, each after
@@ -47,6 +50,9 @@ public:
   }
   /// The argument or dense constant of which it is a view, if any.
   mlir::Value getStored(mlir::Value value) const;
+  /// Its name, with the index of a slice.
+  std::string getStoredName(mlir::Value value) const;
+  diagram::Origin getOrigin(mlir::Value value) const;
   /// The name of an accumulator, or of the value that a step gives it.
   llvm::StringRef getName(mlir::Value value) const;
   /// The clusters that have the array as an input.
@@ -66,11 +72,19 @@ private:
   void readCall(diagram::CallOp op);
   void readStream(diagram::StreamOp op);
   void readIf(diagram::IfOp op);
-  void followCalls(mlir::Operation *op);
+  void readReturn(mlir::func::ReturnOp op);
   bool isWeight(diagram::ContractOp op, mlir::Value weight,
                 mlir::Value other) const;
   bool isBias(mlir::Value value, diagram::ArrayType result) const;
   bool followsSoftmax(mlir::Value value, mlir::ArrayAttr axes) const;
+
+  // Following inlined calls, in Calls.cpp.
+  void followCalls();
+  void splitGradients();
+  void addShares(const Cluster &output, mlir::Value sum,
+                 const std::string &name);
+  void findOrigins();
+  void gather(llvm::MutableArrayRef<unsigned> order, size_t depth) const;
 
   // Merging, in Merge.cpp.
   using Members = llvm::SetVector<unsigned>;
@@ -87,10 +101,10 @@ private:
   void sort();
 
   mlir::Operation *root;
+  /// Whether it is a function without kernels, whose fusion mixes any calls.
+  bool isMath = false;
   Circuits &circuits;
-  unsigned segment = 0, depth = 0, numStreams = 0, numContractions = 0;
-  /// The call that the last op was inlined from.
-  mlir::LocationAttr call;
+  unsigned segment = 0, depth = 0, numAccumulators = 0, numContractions = 0;
   llvm::DenseMap<mlir::Value, mlir::Value> aliases;
   llvm::DenseSet<mlir::Value> literals;
   llvm::DenseMap<mlir::Value, std::string> names;
@@ -102,6 +116,12 @@ private:
 
 /// The value before any conversions of type.
 mlir::Value skipCasts(mlir::Value scalar);
+
+/// Whether a map only adds two arrays.
+bool onlyAdds(mlir::Operation *op);
+
+/// `[2]` for each constant index of the op.
+std::string spellSlice(diagram::IndexedOp op);
 
 template <typename... Ops>
 bool holds(mlir::Operation *op) {

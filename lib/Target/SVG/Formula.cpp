@@ -11,7 +11,7 @@ using namespace ncd::diagram;
 namespace ncd::svg {
 namespace {
 
-constexpr double briefWidth = 12.5;
+constexpr double briefWidth = 17;
 
 enum Binding : uint8_t { Choice, Logic, Relation, Sum, Product, Atom };
 
@@ -47,9 +47,10 @@ static Text italic(StringRef text) { return {text, Style::Italic}; }
 
 static Term spellNumber(Attribute value) {
   std::string digits;
-  if (auto whole = dyn_cast<IntegerAttr>(value)) {
-    digits =
-        llvm::toString(whole.getValue(), 10, !whole.getType().isInteger(1));
+  if (auto truth = dyn_cast<BoolAttr>(value)) {
+    digits = truth.getValue() ? "true" : "false";
+  } else if (auto whole = dyn_cast<IntegerAttr>(value)) {
+    digits = llvm::toString(whole.getValue(), 10, /*Signed=*/true);
   } else if (auto real = dyn_cast<FloatAttr>(value)) {
     double number = real.getValueAsDouble();
     llvm::raw_string_ostream(digits) << llvm::format("%.4g", number);
@@ -80,7 +81,6 @@ static std::pair<const char *, Binding> getInfix(Operation *op) {
     return {getRelation(op), Relation};
   return llvm::StringSwitch<std::pair<const char *, Binding>>(
              op->getName().stripDialect())
-      .Cases({"addf", "addi"}, {" + ", Sum})
       .Cases({"subf", "subi"}, {" − ", Sum})
       .Cases({"mulf", "muli"}, {"·", Product})
       .Cases({"divf", "divsi", "divui", "floordivsi"}, {" / ", Product})
@@ -106,14 +106,24 @@ static Term choose(const Term &test, const Term &then, const Term &otherwise) {
           Choice};
 }
 
+static Term add(const Term &lhs, const Term &rhs) {
+  Text right = rhs.within(Sum);
+  StringRef rest = right.spans[0].text;
+  bool subtracts = rest.consume_front("−");
+  right.spans[0].text = rest.str();
+  return {lhs.within(Sum) + (subtracts ? " − " : " + ") + right, Sum};
+}
+
 Term Speller::spellOp(Operation *op) {
   auto terms = llvm::map_to_vector(
       op->getOperands(), [&](Value operand) { return spellScalar(operand); });
   auto isZero = [&](unsigned index) {
     return matchPattern(op->getOperand(index), m_AnyZeroFloat());
   };
+  if (isa<arith::AddFOp, arith::AddIOp>(op))
+    return add(terms[0], terms[1]);
   if (auto [sign, binding] = getInfix(op); sign) {
-    bool associates = isa<arith::AddFOp, arith::AddIOp, arith::MulFOp>(op);
+    bool associates = isa<arith::MulFOp>(op);
     if (isa<arith::DivFOp>(op))
       functions.insert("÷");
     return {terms[0].within(binding) + sign +
@@ -121,9 +131,9 @@ Term Speller::spellOp(Operation *op) {
             binding};
   }
   if (isa<math::FmaOp>(op)) {
-    Text product = terms[0].within(Product) + "·" + terms[1].within(Product);
-    return isZero(2) ? Term{product, Product}
-                     : Term{product + " + " + terms[2].within(Sum), Sum};
+    Term product{terms[0].within(Product) + "·" + terms[1].within(Product),
+                 Product};
+    return isZero(2) ? product : add(product, terms[2]);
   }
   if (isa<arith::NegFOp>(op))
     return {Text("−") + terms[0].within(Product), Product};
@@ -212,7 +222,7 @@ Formula spellArray(Value array, const Clusters &clusters, Namer namer) {
   if (Text brief = outer.spellArray(array).text;
       brief.getWidth(1) <= briefWidth && !whole.functions.contains("mask"))
     return {brief, full};
-  if (whole.functions.empty())
+  if (whole.functions.size() == whole.functions.count("÷"))
     return {italic("f") + "(" + joinTexts(whole.leaves, ", ") + ")", full};
   std::vector<Text> names(whole.functions.begin(), whole.functions.end());
   if (names.size() > mostFunctions) {
@@ -240,11 +250,7 @@ static Term spellAffine(AffineExpr expr, IndexedOp op) {
   Term rhs = spellAffine(binary.getRHS(), op);
   switch (expr.getKind()) {
   case AffineExprKind::Add:
-    if (StringRef rest = rhs.text.spans[0].text; rest.consume_front("−")) {
-      rhs.text.spans[0].text = rest.str();
-      return {lhs.text + " − " + rhs.text, Sum};
-    }
-    return {lhs.text + " + " + rhs.text, Sum};
+    return add(lhs, rhs);
   case AffineExprKind::Mul:
     if (binary.getRHS() == -1)
       return {Text("−") + lhs.within(Atom), Product};

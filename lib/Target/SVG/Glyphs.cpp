@@ -45,10 +45,10 @@ static void paintLoop(Canvas &canvas, Point from, Point to) {
                  {(from.x + to.x - arrowWidth) / 2, low}, -1);
 }
 
-std::string getPastel(const Text &name) {
+std::string getPastel(StringRef name) {
   constexpr unsigned numPastels = 6;
   unsigned sum = 0;
-  for (unsigned char letter : name.str())
+  for (unsigned char letter : name)
     sum = sum * 31 + letter;
   return "p" + std::to_string(sum % numPastels);
 }
@@ -104,7 +104,7 @@ static bool paintOutline(Canvas &canvas, const Node &node, const Shape &shape,
     canvas.addRect("glyph", from, to);
     return true;
   case Glyph::Box:
-    canvas.addRect("glyph " + getPastel(node.label), from, to, 5);
+    canvas.addRect("glyph " + getPastel(node.opens->name), from, to, 5);
     return true;
   case Glyph::Transfer:
     canvas.addRect("glyph solid", {from.x + 1.5, from.y}, {to.x - 1.5, to.y},

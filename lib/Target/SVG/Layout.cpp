@@ -1,4 +1,4 @@
-//===- Layout.cpp - Columns, their order, and heights ---------------------===//
+//===- Layout.cpp - Columns and heights -----------------------------------===//
 
 #include "Layout.h"
 
@@ -28,30 +28,11 @@ private:
     const Node &node = circuit.nodes[index];
     return node.operands.empty() && node.glyph != Glyph::Tag &&
            (node.glyph != Glyph::Input || manyInputs || node.segment > 0 ||
-            node.label.spans[0].style != Style::Bold);
+            node.origin.reversed || node.label.spans[0].style != Style::Bold);
   }
 
   const Circuit &circuit;
   bool manyInputs;
-};
-
-/// Orders the columns so that few wires cross.
-class Orderer {
-public:
-  explicit Orderer(Layout &layout) : layout(layout) {}
-  void run();
-
-private:
-  void renumber(unsigned column);
-  void sortByNeighbours(unsigned column, bool byInputs);
-  void swapNeighbours(unsigned column);
-  int64_t countCrossings(unsigned upper, unsigned lower, bool byInputs) const;
-  int64_t countCrossings() const;
-  int64_t getWeight(const Link &link) const {
-    return int64_t(layout.circuit.arrays[link.array].wires.size());
-  }
-
-  Layout &layout;
 };
 
 /// The least heights that meet a growing set of constraints.
@@ -90,6 +71,8 @@ Columns::Columns(const Circuit &circuit)
 }
 
 void Columns::placeEarly() {
+  // What a sub-diagram takes by name starts within its frame.
+  bool framed = !circuit.isKernel && !circuit.frames.empty();
   unsigned end = 1;
   for (auto [index, node] : llvm::enumerate(circuit.nodes)) {
     if (node.glyph == Glyph::Input || floats(index))
@@ -98,7 +81,10 @@ void Columns::placeEarly() {
         ofSegment.try_emplace(node.segment, end, end).first->second;
     unsigned column = first;
     for (const Operand &operand : node.operands)
-      column = std::max(column, ofNode[makers[operand.array]] + 1);
+      column = std::max(column, (framed && floats(makers[operand.array])
+                                     ? first
+                                     : ofNode[makers[operand.array]]) +
+                                    1);
     ofNode[index] = column;
     last = std::max(last, column);
     end = std::max(end, column + 1);
@@ -135,110 +121,6 @@ void Columns::delay(unsigned index) {
     ofNode[index] = latest;
 }
 
-void Orderer::renumber(unsigned column) {
-  for (auto [place, item] : llvm::enumerate(layout.columns[column]))
-    layout.items[item].place = place;
-}
-
-/// An item without neighbours on that side keeps its place.
-void Orderer::sortByNeighbours(unsigned column, bool byInputs) {
-  std::vector<std::pair<double, unsigned>> keyed;
-  std::vector<unsigned *> places;
-  for (unsigned &index : layout.columns[column]) {
-    const Item &item = layout.items[index];
-    double sum = 0, weight = 0;
-    for (unsigned each : byInputs ? item.in : item.out) {
-      const Link &link = layout.links[each];
-      const Item &other = layout.items[byInputs ? link.from : link.to];
-      // A row statistic forks from the wires that pass above its glyph.
-      double lean = byInputs && other.node && other.node->loops
-                        ? 0.01 * double(getWeight(link))
-                        : 0;
-      sum += (other.place + lean) * double(getWeight(link));
-      weight += double(getWeight(link));
-    }
-    if (weight > 0) {
-      keyed.emplace_back(sum / weight, index);
-      places.push_back(&index);
-    }
-  }
-  llvm::stable_sort(keyed, llvm::less_first());
-  for (auto [place, entry] : llvm::zip(places, keyed))
-    *place = entry.second;
-  renumber(column);
-}
-
-int64_t Orderer::countCrossings(unsigned upper, unsigned lower,
-                                bool byInputs) const {
-  int64_t count = 0;
-  const Item &a = layout.items[upper], &b = layout.items[lower];
-  for (unsigned first : byInputs ? a.in : a.out)
-    for (unsigned second : byInputs ? b.in : b.out) {
-      const Link &p = layout.links[first], &q = layout.links[second];
-      if (layout.items[byInputs ? p.from : p.to].place >
-          layout.items[byInputs ? q.from : q.to].place)
-        count += getWeight(p) * getWeight(q);
-    }
-  return count;
-}
-
-int64_t Orderer::countCrossings() const {
-  int64_t count = 0;
-  for (const std::vector<unsigned> &column : layout.columns) {
-    // The wires so far that end at each place.
-    std::map<unsigned, int64_t> ended;
-    for (unsigned item : column) {
-      for (unsigned each : layout.items[item].out) {
-        const Link &link = layout.links[each];
-        for (auto lower = ended.upper_bound(layout.items[link.to].place);
-             lower != ended.end(); ++lower)
-          count += lower->second * getWeight(link);
-      }
-      for (unsigned each : layout.items[item].out)
-        ended[layout.items[layout.links[each].to].place] +=
-            getWeight(layout.links[each]);
-    }
-  }
-  return count;
-}
-
-void Orderer::swapNeighbours(unsigned column) {
-  std::vector<unsigned> &items = layout.columns[column];
-  auto count = [&](unsigned upper, unsigned lower) {
-    return countCrossings(upper, lower, true) +
-           countCrossings(upper, lower, false);
-  };
-  for (size_t place = 1; place < items.size(); ++place)
-    if (count(items[place], items[place - 1]) <
-        count(items[place - 1], items[place]))
-      std::swap(items[place - 1], items[place]);
-  renumber(column);
-}
-
-void Orderer::run() {
-  // A large picture gets fewer sweeps, so that its time stays in proportion.
-  const size_t sweeps = std::clamp<size_t>(40000 / layout.items.size(), 3, 12);
-  auto all = llvm::seq<unsigned>(layout.columns.size());
-  for (unsigned column : all)
-    renumber(column);
-  auto best = layout.columns;
-  int64_t fewest = INT64_MAX;
-  for (size_t sweep = 0; sweep < sweeps && fewest > 0; ++sweep) {
-    bool forward = sweep % 2 == 0;
-    for (unsigned step : all)
-      sortByNeighbours(forward ? step : all.size() - 1 - step, forward);
-    for (unsigned column : all)
-      swapNeighbours(column);
-    if (int64_t count = countCrossings(); count < fewest) {
-      fewest = count;
-      best = layout.columns;
-    }
-  }
-  layout.columns = best;
-  for (unsigned column : all)
-    renumber(column);
-}
-
 /// An array runs as one trunk, which forks just before each of its users.
 static void addLinks(Layout &layout, const Columns &columns, unsigned array) {
   const std::vector<Node> &nodes = layout.circuit.nodes;
@@ -266,22 +148,6 @@ static void addLinks(Layout &layout, const Columns &columns, unsigned array) {
   }
 }
 
-static void shapeItems(Layout &layout) {
-  constexpr double apart = 1e6;
-  for (const std::vector<unsigned> &column : layout.columns)
-    for (unsigned index : column) {
-      Item &item = layout.items[index];
-      SmallVector<Ports> arrivals;
-      for (unsigned each : item.in) {
-        const Link &link = layout.links[each];
-        for (double &height : arrivals.emplace_back(layout.getStarts(link)))
-          height += apart * layout.items[link.from].place;
-      }
-      item.shape = item.node ? shapeNode(layout.circuit, *item.node, arrivals)
-                             : shapePassage(arrivals[0]);
-    }
-}
-
 Layout::Layout(const Circuit &circuit) : circuit(circuit) {
   if (circuit.nodes.empty())
     return;
@@ -302,8 +168,7 @@ Layout::Layout(const Circuit &circuit) : circuit(circuit) {
       frames.push_back(
           {&frame, first->second.first, std::prev(end)->second.second});
   }
-  Orderer(*this).run();
-  shapeItems(*this);
+  orderColumns(*this);
 }
 
 Heights::Heights(const Layout &layout, unsigned first, unsigned last) {
@@ -400,6 +265,31 @@ Row placeRow(const Layout &layout, unsigned first, unsigned last) {
   for (const Wish &wish : wishes)
     heights.tryAlign(wish.link->from, wish.link->to, wish.distance);
   return {first, last, std::move(heights.heights)};
+}
+
+Ports getSlopes(const Layout &layout, const Row &row, unsigned column) {
+  Ports slopes;
+  for (unsigned item : layout.columns[column])
+    for (unsigned each : layout.items[item].in) {
+      const Link &link = layout.links[each];
+      double distance = row.heights.at(link.from) - row.heights.at(item);
+      for (auto [start, end] :
+           llvm::zip(layout.getStarts(link), layout.getEnds(link)))
+        slopes.push_back(std::abs(distance + start - end));
+    }
+  return slopes;
+}
+
+std::vector<Ports> estimateSlopes(const Layout &layout) {
+  constexpr size_t rowLength = 16;
+  std::vector<Ports> slopes;
+  for (size_t count = layout.columns.size(); slopes.size() < count;) {
+    Row row = placeRow(layout, slopes.size(),
+                       std::min(count, slopes.size() + rowLength) - 1);
+    for (unsigned column = row.first; column <= row.last; ++column)
+      slopes.push_back(getSlopes(layout, row, column));
+  }
+  return slopes;
 }
 
 } // namespace ncd::svg

@@ -44,9 +44,11 @@ struct Shape {
   double top = 0, bottom = 0, width = 0;
 };
 
-/// `arrivals` has, for each operand, the heights from which its wires come.
+/// `arrivals` has, for each operand, the heights from which its wires come, and
+/// `departures`, for each result, those at which they are wanted.
 Shape shapeNode(const Circuit &circuit, const Node &node,
-                llvm::ArrayRef<Ports> arrivals);
+                llvm::ArrayRef<Ports> arrivals,
+                llvm::ArrayRef<Ports> departures);
 /// An array on its way, with its wires in the order in which they come.
 Shape shapePassage(const Ports &arrival);
 
@@ -94,16 +96,25 @@ struct Layout {
   std::vector<PlacedFrame> frames;
 };
 
+/// Orders each column so that few wires cross, and shapes its items.
+void orderColumns(Layout &layout);
+
 /// Gives the items of a row their heights, with as many level wires as it can.
 Row placeRow(const Layout &layout, unsigned first, unsigned last);
+
+/// For each column, how far each wire rises or falls in the gap before it.
+/// That depends on the rows, so this is an estimate.
+std::vector<Ports> estimateSlopes(const Layout &layout);
+/// The same for one column of a row, exactly.
+Ports getSlopes(const Layout &layout, const Row &row, unsigned column);
 
 struct Panel {
   Canvas canvas;
   Point size;
 };
 
-/// The id of the panel of a function or a kernel.
-using Linker = llvm::function_ref<std::string(mlir::Operation *)>;
+/// The id of the panel of a sub-diagram or a kernel.
+using Linker = llvm::function_ref<std::string(const Circuit *)>;
 
 Panel paintCircuit(const Circuit &circuit, Linker getLink);
 
@@ -115,7 +126,7 @@ void paintWire(Canvas &canvas, llvm::StringRef level, llvm::StringRef path,
 void paintGlyph(Canvas &canvas, const Node &node, const Shape &shape,
                 Point origin, llvm::StringRef link);
 /// The class of a fill; the same name always has the same one.
-std::string getPastel(const Text &name);
+std::string getPastel(llvm::StringRef name);
 void paintArrowhead(Canvas &canvas, llvm::StringRef kind, Point tip,
                     double direction);
 

@@ -69,6 +69,7 @@ bool Clusters::isConvex(const Members &members) const {
 bool Clusters::tryMerge(const Members &members, Cluster::Kind kind) {
   unsigned into = members[0];
   Cluster whole{kind, {}, {}, {}, list[into].segment, list[into].name};
+  whole.origin = list[into].origin;
   for (unsigned member : members)
     if (list[member].segment != whole.segment)
       return false;
@@ -176,18 +177,12 @@ void Clusters::mergeSoftmax(unsigned sum) {
           (!members.contains(makers.at(input)) &&
            list[makers.at(input)].kind != Cluster::Enter))
         scores.insert(input);
+  // A backward pass reads the arrays within, so they must be seen.
+  auto isReversed = [&](unsigned user) { return list[user].origin.reversed; };
+  if (llvm::any_of(getUsers(list[sum].results[0]), isReversed))
+    return;
   if (scores.size() == 1 && isConvex(members))
     tryMerge(members, Cluster::Softmax);
-}
-
-static bool onlyAdds(const Cluster &cluster) {
-  auto map = dyn_cast<MapOp>(cluster.ops[0]);
-  if (!map || map.getInputs().size() != 2 || cluster.inputs.size() != 1)
-    return false;
-  auto sum = skipCasts(map.getBody()->getTerminator()->getOperand(0))
-                 .getDefiningOp<arith::AddFOp>();
-  return sum && isa<BlockArgument>(skipCasts(sum.getLhs())) &&
-         isa<BlockArgument>(skipCasts(sum.getRhs()));
 }
 
 void Clusters::mergeMaps() {
@@ -198,7 +193,7 @@ void Clusters::mergeMaps() {
     if (list[index].kind == Cluster::Linear) {
       ArrayRef<unsigned> next = getUsers(list[index].results[0]);
       if (next.size() == 1 && list[next[0]].kind == Cluster::Maps &&
-          onlyAdds(list[next[0]]))
+          list[next[0]].inputs.size() == 1 && onlyAdds(list[next[0]].ops[0]))
         tryMerge(pair(index, next[0]), Cluster::Linear);
     }
   for (unsigned index = list.size(); index-- > 0;)
@@ -268,6 +263,8 @@ void Clusters::sort() {
 void Clusters::merge() {
   dropUnused();
   link();
+  if (isMath)
+    followCalls();
   for (unsigned index = 0; index < list.size(); ++index)
     if (ReduceOp sum = getReduction(list[index]);
         sum && sum.getCombiner() == Combiner::Add)

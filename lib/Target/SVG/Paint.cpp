@@ -2,8 +2,6 @@
 
 #include "Layout.h"
 
-#include "llvm/ADT/StringSet.h"
-
 #include <set>
 
 using namespace mlir;
@@ -12,7 +10,7 @@ using ncd::diagram::Level;
 namespace ncd::svg {
 namespace {
 
-constexpr double rowWidth = 1080, rowSpacing = 30;
+constexpr double rowWidth = 1140, rowSpacing = 30;
 /// What a frame adds at its sides, above and below.
 constexpr double frameSide = 10, frameHead = 20, frameFoot = 12;
 
@@ -60,11 +58,21 @@ private:
 
   double getY(unsigned item) const { return row.heights.at(item); }
   StringRef getLevel(unsigned array) const {
-    Level level = circuit.arrays[array].level;
+    Level level = circuit.arrays[array].type.getLevel();
     return level == Level::Global ? "" : stringifyLevel(level);
   }
   bool isScalar(unsigned array) const {
     return !circuit.arrays[array].wires[0].axis;
+  }
+  bool is(unsigned item, Glyph glyph) const {
+    return layout.items[item].node && layout.items[item].node->glyph == glyph;
+  }
+  /// An input at the end of a row waits for the next.
+  bool isShown(unsigned item) const {
+    const Item &each = layout.items[item];
+    if (each.column < row.first)
+      return !each.out.empty();
+    return each.column < row.last || !continues() || !is(item, Glyph::Input);
   }
   bool continues() const { return row.last + 1 < layout.columns.size(); }
 
@@ -100,14 +108,19 @@ SmallVector<unsigned> Painter::getResults(const Item &item) const {
 
 /// Wires are labelled where they change, and before a use after a long way.
 bool Painter::needsLabels(const Item &item) const {
-  if (item.node)
+  if (item.node) {
+    const Node *next = item.out.size() == 1
+                           ? layout.items[layout.links[item.out[0]].to].node
+                           : nullptr;
     return item.node->glyph != Glyph::Elementwise || !item.shape.born.empty() ||
-           (item.out.size() == 1 &&
-            layout.items[layout.links[item.out[0]].to].node &&
-            layout.items[layout.links[item.out[0]].to].node->glyph ==
-                Glyph::Output);
+           (next && next->glyph == Glyph::Output) ||
+           (!circuit.isKernel &&
+            !circuit.arrays[item.node->results[0]].name.empty());
+  }
+  // Results that share wires part only here.
   const Item *maker = &layout.items[layout.links[item.in[0]].from];
-  if (maker->node && maker->node->results.size() > 1)
+  if (maker->node && maker->node->results.size() > 1 &&
+      !maker->shape.passing.empty())
     return true;
   for (unsigned way = 0; way < 3; ++way) {
     if (maker->node)
@@ -133,8 +146,14 @@ Labels Painter::getLabels(const Item &item, llvm::StringSet<> *sized) const {
         if (sized->insert(label.str() + size).second)
           label += Text(size, Style::Faint);
       }
-      if (height == top && arrays.size() == 1 && !array.name.empty() &&
-          (!item.node || item.node->glyph != Glyph::Tag))
+      if (height == top && !sized && item.node &&
+          item.node->glyph == Glyph::Input)
+        label =
+            label.empty() ? item.node->label : item.node->label + ":  " + label;
+      else if (height == top && !array.name.empty() &&
+               (arrays.size() == 1 || item.shape.passing.empty()) &&
+               (!item.node ||
+                !StringRef(item.node->label.str()).ends_with(array.name.str())))
         label = label.empty() ? array.name : array.name + ":  " + label;
       result.try_emplace(height, label);
     }
@@ -160,6 +179,9 @@ void Painter::measureColumns() {
       const Item &item = layout.items[index];
       if (needsLabels(item))
         labels[index] = getLabels(item, &sized);
+      // Keeps the dot of a fork off the glyph.
+      if (item.node && item.out.size() > 1)
+        both.labels = std::max(both.labels, 10.0);
       if (double need = getWidth(labels[index]); need > 0)
         both.labels =
             std::max(both.labels, getLabelStart(item) + need - both.glyphs);
@@ -167,19 +189,28 @@ void Painter::measureColumns() {
   }
 }
 
+/// A gap is as wide as its steepest wire needs.
+static double getGap(const Ports &slopes) {
+  double steepest = slopes.empty() ? 0 : *llvm::max_element(slopes);
+  return steepest > 0 ? std::round(std::min(120.0, 26 + 0.35 * steepest)) : 16;
+}
+
 /// Rows of about equal width, broken where there are few wires and no frame.
 std::vector<unsigned> Painter::breakRows() const {
-  constexpr double perWire = 0.004, perFrame = 0.3, perRow = 1;
+  constexpr double perWire = 0.004, perFrame = 0.3, perOutput = 0.3, perRow = 1;
+  std::vector<Ports> slopes = estimateSlopes(layout);
   size_t count = layout.columns.size();
   std::vector<double> costs(count + 1, INFINITY), needs(count), cuts(count);
   for (size_t column = 0; column < count; ++column) {
-    size_t wires = 0;
-    for (unsigned item : layout.columns[column])
-      for (unsigned link : layout.items[item].out)
-        wires += layout.getStarts(layout.links[link]).size();
-    cuts[column] = perWire * double(wires);
-    needs[column] = widths[column].glyphs + widths[column].labels +
-                    std::min(70.0, 10 + 3 * double(wires));
+    if (column > 0)
+      cuts[column - 1] =
+          perWire * double(slopes[column].size()) +
+          perOutput *
+              double(llvm::count_if(layout.columns[column], [&](unsigned item) {
+                return is(item, Glyph::Output);
+              }));
+    needs[column] =
+        widths[column].glyphs + widths[column].labels + getGap(slopes[column]);
   }
   for (const Layout::PlacedFrame &frame : layout.frames) {
     needs[frame.first] += 2 * frameSide;
@@ -207,7 +238,6 @@ std::vector<unsigned> Painter::breakRows() const {
   return ends;
 }
 
-/// A gap is as wide as its steepest wire needs.
 void Painter::placeColumns() {
   spans.clear();
   frameSpans.clear();
@@ -218,18 +248,7 @@ void Painter::placeColumns() {
     spans[row.first - 1] = {0, x += 14};
   }
   for (unsigned column = row.first; column <= row.last; ++column) {
-    double steepest = 0;
-    for (unsigned item : layout.columns[column])
-      for (unsigned each : layout.items[item].in) {
-        const Link &link = layout.links[each];
-        for (auto [start, end] :
-             llvm::zip(layout.getStarts(link), layout.getEnds(link)))
-          steepest = std::max(
-              steepest, std::abs(getY(link.from) + start - getY(item) - end));
-      }
-    if (column > 0)
-      x +=
-          steepest > 0 ? std::round(std::min(120.0, 26 + 0.35 * steepest)) : 16;
+    x += column > 0 ? getGap(getSlopes(layout, row, column)) : 0;
     double start = x;
     for (auto [index, frame] : llvm::enumerate(layout.frames))
       if (frame.first == column)
@@ -264,11 +283,11 @@ void Painter::paintFrames(Range &extent) {
     double out = levels - frame.depth;
     Point from{span.low, extent.low - out * frameHead};
     Point to{span.high, extent.high + out * frameFoot};
-    canvas.addRect(frame.stream ? "frame stream"
-                                : "frame " + getPastel(frame.label),
+    canvas.addRect(frame.callee.empty() ? "frame stream"
+                                        : "frame " + getPastel(frame.callee),
                    from, to, 9);
     canvas.addText({from.x + 8, from.y + 14}, frame.label, captionSize);
-    if (!frame.stream)
+    if (!frame.callee.empty())
       continue;
     // The frame's lower edge is the way back to the next step.
     canvas.addPath(
@@ -303,7 +322,8 @@ void Painter::paintWoven(Range &extent) {
 void Painter::addGap(unsigned column) {
   double left = spans[column - 1].high, edge = spans[column].low;
   double right = edge - margins[column];
-  std::map<double, SmallVector<unsigned>> forks, joins;
+  // By height, the wires that meet there, by their other ends.
+  std::map<double, std::map<double, unsigned>> forks, joins;
   for (unsigned item : layout.columns[column])
     for (unsigned each : layout.items[item].in) {
       const Link &link = layout.links[each];
@@ -313,14 +333,15 @@ void Painter::addGap(unsigned column) {
         addWire(link.array,
                 "M" + spell(from) + bend(from, to) +
                     (edge > right ? "L" + spell({edge, to.y}) : ""));
-        forks[from.y].push_back(link.array);
-        joins[to.y].push_back(link.array);
+        forks[from.y][to.y] = link.array;
+        joins[to.y][from.y] = link.array;
       }
     }
   for (auto [x, meetings] : {std::pair(left, &forks), std::pair(right, &joins)})
     for (const auto &[y, arrays] : *meetings)
       if (arrays.size() > 1)
-        dots.emplace_back(Point{x, y}, ("dot " + getLevel(arrays[0])).str());
+        dots.emplace_back(Point{x, y},
+                          ("dot " + getLevel(arrays.begin()->second)).str());
 }
 
 void Painter::paintCups(const Item &item, Point origin) {
@@ -479,15 +500,26 @@ void Painter::paintDashes() {
     return Range{getY(upper) + layout.items[upper].shape.bottom + 2,
                  getY(lower) + layout.items[lower].shape.top - 2};
   };
-  for (const auto &[first, span] : llvm::drop_begin(spans, row.first > 0))
+  // Where the arrays on both sides have wires.
+  auto getReach = [&](unsigned column, unsigned place) {
+    Range reach = spans[column];
+    for (unsigned item : ArrayRef(layout.columns[column]).slice(place, 2)) {
+      if (is(item, Glyph::Input))
+        reach.low = spans[column].low + widths[column].glyphs;
+      if (is(item, Glyph::Output) || !isShown(item))
+        reach.high = spans[column].low;
+    }
+    return reach;
+  };
+  for (unsigned first = row.first; first <= row.last; ++first)
     for (unsigned top = 0; top + 1 < layout.columns[first].size(); ++top) {
       if (!done.emplace(first, top).second)
         continue;
       struct Run {
         Range across, room;
       };
-      double start = first ? span.low : widths[0].glyphs;
-      SmallVector<Run> runs{{{start, span.high}, getRoom(first, top)}};
+      SmallVector<Run> runs{{getReach(first, top), getRoom(first, top)}};
+      double start = runs[0].across.low;
       for (unsigned column = first, place = top; column < row.last; ++column) {
         auto next = followDash(column, place);
         bool ends = next && next->first < 0;
@@ -496,7 +528,9 @@ void Painter::paintDashes() {
         Range across = spans[column + 1], &last = runs.back().room;
         Range room = ends ? next->second : getRoom(column + 1, next->first);
         across = {across.low - margins[column + 1],
-                  ends ? across.low : across.high};
+                  ends ? across.low
+                       : std::max(across.low,
+                                  getReach(column + 1, next->first).high)};
         if (Range both{std::max(last.low, room.low),
                        std::min(last.high, room.high)};
             both.low <= both.high)
@@ -530,7 +564,7 @@ void Painter::paintRow(unsigned first, unsigned last) {
   Range extent{INFINITY, -INFINITY};
   for (auto [item, y] : row.heights) {
     const Item &each = layout.items[item];
-    if (each.column < first && each.out.empty())
+    if (!isShown(item))
       continue;
     extent.low = std::min(extent.low, y + each.shape.top);
     extent.high = std::max(extent.high, y + each.shape.bottom);
@@ -542,13 +576,15 @@ void Painter::paintRow(unsigned first, unsigned last) {
     if (column >= std::max(1U, first))
       addGap(column);
     for (unsigned item : layout.columns[column])
-      column < first ? paintRepeated(item) : addWires(item);
+      if (isShown(item))
+        column < first ? paintRepeated(item) : addWires(item);
   }
   for (const auto &[kind, path] : std::exchange(wires, {}))
     paintWire(canvas, kind.first, path, kind.second);
   for (unsigned column = first; column <= last; ++column)
     for (unsigned item : layout.columns[column])
-      paintItem(item);
+      if (isShown(item))
+        paintItem(item);
   for (const auto &[centre, kind] : std::exchange(dots, {}))
     canvas.addCircle(StringRef(kind).rtrim(), centre, 3.2);
   if (first > 0)
@@ -559,7 +595,10 @@ void Painter::paintRow(unsigned first, unsigned last) {
 }
 
 Panel Painter::run() {
-  Text title(circuit.name, Style::Bold);
+  Text title = circuit.title;
+  for (Span &span : title.spans)
+    if (span.style == Style::Roman)
+      span.style = Style::Bold;
   if (!circuit.subtitle.empty())
     title += Text("   ") + circuit.subtitle;
   panel.canvas.addText({0, labelSize}, title, labelSize);

@@ -20,7 +20,8 @@ struct End {
 
 class Shaper {
 public:
-  Shaper(const Circuit &circuit, const Node &node, ArrayRef<Ports> arrivals);
+  Shaper(const Circuit &circuit, const Node &node, ArrayRef<Ports> arrivals,
+         ArrayRef<Ports> departures);
   Shape run() &&;
 
 private:
@@ -36,6 +37,7 @@ private:
 
   const Circuit &circuit;
   const Node &node;
+  ArrayRef<Ports> departures;
   Shape shape;
   /// By operand, and from the top.
   std::vector<End> ends;
@@ -66,8 +68,8 @@ Shape shapePassage(const Ports &arrival) {
 }
 
 Shaper::Shaper(const Circuit &circuit, const Node &node,
-               ArrayRef<Ports> arrivals)
-    : circuit(circuit), node(node) {
+               ArrayRef<Ports> arrivals, ArrayRef<Ports> departures)
+    : circuit(circuit), node(node), departures(departures) {
   Ports tops;
   for (const Ports &arrival : arrivals) {
     tops.push_back(*llvm::max_element(arrival));
@@ -80,8 +82,9 @@ Shaper::Shaper(const Circuit &circuit, const Node &node,
     place += circuit.arrays[node.operands[operand].array].name.empty();
     for (unsigned index : getOrder(arrivals[operand])) {
       const Wire &wire = getWires(node.operands[operand].array)[index];
-      ends.push_back(
-          {operand, index, wire.axis, node.operands[operand].actsOn(wire)});
+      bool acted =
+          node.glyph == Glyph::Output || node.operands[operand].actsOn(wire);
+      ends.push_back({operand, index, wire.axis, acted});
     }
   }
   if (node.glyph != Glyph::Output)
@@ -159,14 +162,18 @@ void Shaper::shapeElementwise() {
 /// A wire that keeps its name keeps its height, and the others fill up.
 void Shaper::startWires(double first) {
   bool single = node.results.size() == 1 || node.glyph == Glyph::Softmax;
-  for (unsigned result : node.results) {
-    const std::vector<Wire> &wires = getWires(result);
-    Ports &ports = shape.out.emplace_back(wires.size());
+  Ports tops;
+  for (const Ports &departure : departures)
+    tops.push_back(*llvm::min_element(departure));
+  shape.out.resize(tops.size());
+  for (unsigned result : getOrder(tops)) {
+    const std::vector<Wire> &wires = getWires(node.results[result]);
+    Ports &ports = shape.out[result] = Ports(wires.size());
     SmallVector<unsigned> fresh;
     for (auto [index, wire] : llvm::enumerate(wires)) {
       if (passing.contains(wire.axis))
         ports[index] = passing.at(wire.axis);
-      else if (single && ending.contains(wire.axis))
+      else if (single && !node.inMemoryOrder && ending.contains(wire.axis))
         shape.starting.push_back(ports[index] = ending.at(wire.axis));
       else
         fresh.push_back(index);
@@ -176,6 +183,10 @@ void Shaper::startWires(double first) {
       llvm::stable_sort(fresh, [&](unsigned a, unsigned b) {
         return wires[a].size.value_or(INT64_MAX) >
                wires[b].size.value_or(INT64_MAX);
+      });
+    else if (!node.inMemoryOrder)
+      llvm::stable_sort(fresh, [&](unsigned a, unsigned b) {
+        return departures[result][a] < departures[result][b];
       });
     for (unsigned index : fresh) {
       while (llvm::any_of(shape.starting, [&](double taken) {
@@ -234,9 +245,8 @@ void Shaper::shapeBlock() {
   startWires(first);
   for (double height : shape.starting)
     y = std::max(y, height);
-  double margin = node.glyph == Glyph::Input      ? footroom
-                  : node.glyph == Glyph::Transfer ? 8
-                                                  : 12;
+  bool isEnd = node.glyph == Glyph::Input || node.glyph == Glyph::Output;
+  double margin = isEnd ? footroom : node.glyph == Glyph::Transfer ? 8 : 12;
   shape.glyphTop = first - margin;
   shape.glyphBottom = y + margin;
   shape.glyphWidth = getBlockWidth(node, shape.glyphBottom - shape.glyphTop);
@@ -277,8 +287,8 @@ Shape Shaper::run() && {
 }
 
 Shape shapeNode(const Circuit &circuit, const Node &node,
-                ArrayRef<Ports> arrivals) {
-  return Shaper(circuit, node, arrivals).run();
+                ArrayRef<Ports> arrivals, ArrayRef<Ports> departures) {
+  return Shaper(circuit, node, arrivals, departures).run();
 }
 
 } // namespace ncd::svg

@@ -10,89 +10,64 @@ using namespace ncd::diagram;
 namespace ncd {
 namespace svg {
 
+static std::string number(StringRef stem, size_t position, size_t count) {
+  return stem.str() + (count == 1 ? "" : std::to_string(position));
+}
+
+static bool isCotangent(Value argument) {
+  return Origin(argument.getLoc()).reversed;
+}
+
+Circuits::Circuits(ModuleOp module, const SVGOptions &options)
+    : options(options), symbols(module) {
+  for (auto function : module.getOps<func::FuncOp>())
+    for (BlockArgument argument : function.getArguments())
+      argumentNames.insert(getGivenName(argument));
+}
+
+std::string Circuits::makeName(StringRef stem, unsigned &next) const {
+  std::string name;
+  do
+    name = stem.str() + std::to_string(next++);
+  while (argumentNames.contains(name));
+  return name;
+}
+
 std::string Circuits::getName(Value global) {
   if (auto argument = dyn_cast<BlockArgument>(global)) {
-    auto name = dyn_cast<NameLoc>(argument.getLoc());
-    return name ? name.getName().str()
-                : "arg" + std::to_string(argument.getArgNumber());
+    auto all = argument.getOwner()->getArguments();
+    if (isCotangent(argument))
+      return number(
+          "∂out",
+          llvm::count_if(all.take_front(argument.getArgNumber()), isCotangent),
+          llvm::count_if(all, isCotangent));
+    StringRef given = getGivenName(argument);
+    return given.empty() ? "arg" + std::to_string(argument.getArgNumber())
+                         : given.str();
   }
   if (!global.getDefiningOp<KernelOp>())
     return global.getDefiningOp<ConstantOp>() ? "constant" : "array";
   for (OpOperand &use : global.getUses())
-    if (Operation *user = use.getOwner(); isa<func::ReturnOp>(user))
-      return user->getNumOperands() == 1
-                 ? "out"
-                 : "out" + std::to_string(use.getOperandNumber());
-  return "t" +
-         std::to_string(intermediates.try_emplace(global, intermediates.size())
-                            .first->second);
+    if (isa<func::ReturnOp>(use.getOwner()))
+      return getResultName(use);
+  std::string &name = intermediates[global];
+  if (name.empty())
+    name = makeName("t", nextIntermediate);
+  return name;
 }
 
-static SmallVector<StringAttr> getAxes(const Array &array) {
-  return llvm::map_to_vector(array.wires, [](const Wire &w) { return w.axis; });
+Value Circuits::getDifferentiated(OpOperand &returned) const {
+  if (options.gradients.empty())
+    return {};
+  return returned.getOwner()->getBlock()->getArgument(
+      options.gradients[returned.getOperandNumber()]);
 }
 
-/// In a long function, such as a backward pass, an array that waits long for a
-/// use would be wires beside everything between. It ends at a name instead, and
-/// starts again from that name.
-static void nameDistantArrays(Circuit &circuit) {
-  constexpr size_t fewestNodes = 48, longestWait = 12;
-  if (circuit.nodes.size() < fewestNodes)
-    return;
-  struct Trail {
-    size_t maker = 0, last = 0;
-    /// The copy that later uses take, and whether the original has a use.
-    unsigned current = 0;
-    bool used = false;
-    Text name;
-  };
-  std::vector<Trail> trails(circuit.arrays.size());
-  // Each node, with the inputs before it and the outputs after it.
-  std::vector<std::vector<Node>> before(circuit.nodes.size()), after = before;
-  unsigned names = 0;
-  for (auto [index, node] : llvm::enumerate(circuit.nodes)) {
-    // So that a name is given before, and not beside, its use.
-    if (circuit.frames.empty())
-      node.segment = index / longestWait;
-    for (Operand &operand : node.operands) {
-      Trail &trail = trails[operand.array];
-      const Node &maker = circuit.nodes[trail.maker];
-      if (index - std::exchange(trail.last, index) > longestWait &&
-          node.glyph != Glyph::Output) {
-        if (maker.glyph == Glyph::Input) {
-          trail.name = maker.label;
-        } else if (trail.name.empty()) {
-          trail.name = {"s" + std::to_string(names++), Style::Bold};
-          after[trail.maker].push_back(
-              {.glyph = Glyph::Output,
-               .operands = {{operand.array,
-                             getAxes(circuit.arrays[operand.array])}},
-               .label = trail.name,
-               .tooltip = "kept for later",
-               .segment = maker.segment});
-        }
-        trail.current = circuit.arrays.size();
-        circuit.arrays.push_back(Array(circuit.arrays[operand.array]));
-        before[index].push_back({.glyph = Glyph::Input,
-                                 .results = {trail.current},
-                                 .label = trail.name,
-                                 .tooltip = "from earlier",
-                                 .segment = node.segment});
-      }
-      trail.used |= trail.current == operand.array;
-      operand.array = trail.current;
-    }
-    for (unsigned result : node.results)
-      trails[result] = {index, index, result};
-  }
-  std::vector<Node> nodes;
-  for (auto [inputs, node, outputs] : llvm::zip(before, circuit.nodes, after)) {
-    llvm::append_range(nodes, inputs);
-    if (node.glyph != Glyph::Input || trails[node.results[0]].used)
-      nodes.push_back(node);
-    llvm::append_range(nodes, outputs);
-  }
-  circuit.nodes = std::move(nodes);
+std::string Circuits::getResultName(OpOperand &returned) {
+  if (Value argument = getDifferentiated(returned))
+    return "∂" + getName(argument);
+  return number("out", returned.getOperandNumber(),
+                returned.getOwner()->getNumOperands());
 }
 
 /// Checks that a function is a diagram, and makes its callees' circuits.
@@ -125,18 +100,30 @@ LogicalResult Circuits::prepare(func::FuncOp function) {
   return success();
 }
 
+Circuit &Circuits::finish(Circuit circuit) {
+  unsigned next = 0;
+  if (!circuit.isKernel)
+    nameDistantArrays(circuit, [&] { return makeName("s", next); });
+  if (Circuit backward = takeBackward(circuit); !backward.nodes.empty()) {
+    weave(backward);
+    circuit.backward = &all.emplace_back(std::move(backward));
+  }
+  weave(circuit);
+  return all.emplace_back(std::move(circuit));
+}
+
 const Circuit *Circuits::get(Operation *op) {
-  if (auto found = circuits.find(op); found != circuits.end())
-    return &found->second;
+  if (const Circuit *found = built.lookup(op))
+    return found;
   auto function = dyn_cast<func::FuncOp>(op);
   if (function && function.isExternal())
     return function.emitOpError("cannot be drawn: it has no body"), nullptr;
   if (function && failed(prepare(function)))
     return nullptr;
   Circuit circuit = buildCircuit(op, *this);
-  if (function)
-    nameDistantArrays(circuit);
-  return &circuits.emplace(op, std::move(circuit)).first->second;
+  if (function && !options.frameCalls)
+    fold(circuit, 0);
+  return built[op] = &finish(std::move(circuit));
 }
 
 static Panel paintLegend(bool tensorCores) {
@@ -157,10 +144,9 @@ static Panel paintLegend(bool tensorCores) {
 }
 
 /// A function that is one kernel is drawn as that kernel.
-static Operation *getSubject(func::FuncOp function, const Circuit &circuit) {
+static const Circuit *getSubject(const Circuit &circuit) {
   const Node *only = circuit.getOnlyNode();
-  return only && isa_and_present<KernelOp>(only->opens) ? only->opens
-                                                        : function;
+  return only && only->isKernel() ? only->opens : &circuit;
 }
 
 } // namespace svg
@@ -169,11 +155,11 @@ FailureOr<std::string> translateToSVG(ModuleOp module,
                                       const SVGOptions &options) {
   using namespace svg;
   constexpr double margin = 16, spacing = 20;
-  Circuits circuits(module, options.boundSizes);
-  llvm::MapVector<Operation *, std::string> panels;
-  auto getLink = [&](Operation *op) {
+  Circuits circuits(module, options);
+  llvm::MapVector<const Circuit *, std::string> panels;
+  auto getLink = [&](const Circuit *circuit) {
     std::string id = options.idPrefix + "-" + std::to_string(panels.size());
-    return panels.try_emplace(op, id).first->second;
+    return panels.try_emplace(circuit, id).first->second;
   };
   std::string title;
   for (auto function : module.getOps<func::FuncOp>()) {
@@ -182,7 +168,7 @@ FailureOr<std::string> translateToSVG(ModuleOp module,
     const Circuit *circuit = circuits.get(function);
     if (!circuit)
       return failure();
-    getLink(getSubject(function, *circuit));
+    getLink(getSubject(*circuit));
     title += (title.empty() ? "" : ", ") + circuit->name;
   }
   if (panels.empty())
@@ -198,14 +184,17 @@ FailureOr<std::string> translateToSVG(ModuleOp module,
   bool levels = false, tensorCores = false;
   // Painting a box adds its panel to the list.
   for (size_t next = 0; next < panels.size(); ++next) {
-    auto [op, id] = *(panels.begin() + ptrdiff_t(next));
-    const Circuit &circuit = *circuits.get(op);
+    auto [circuit, id] = *(panels.begin() + ptrdiff_t(next));
     if (next > 0)
       rules.push_back(size.y - spacing / 4);
-    add(paintCircuit(circuit, getLink), id);
-    levels |= isa<KernelOp>(op);
+    bool forward = !circuit->nodes.empty() || !circuit->backward;
+    if (forward)
+      add(paintCircuit(*circuit, getLink), id);
+    if (circuit->backward)
+      add(paintCircuit(*circuit->backward, getLink), forward ? "" : id);
+    levels |= circuit->isKernel;
     tensorCores |= llvm::any_of(
-        circuit.nodes, [](const Node &node) { return node.tensorCores; });
+        circuit->nodes, [](const Node &node) { return node.tensorCores; });
   }
   if (levels)
     add(paintLegend(tensorCores), "");

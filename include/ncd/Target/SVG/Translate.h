@@ -19,6 +19,10 @@ struct SVGOptions {
   std::string idPrefix = "ncd";
   /// Whether kernels show their parameters' values, or only the symbols.
   bool boundSizes = true;
+  /// Whether ops inlined from a call get a frame in place, and not a box.
+  bool frameCalls = false;
+  /// For a backward pass, the argument whose gradient each result is.
+  llvm::SmallVector<unsigned> gradients = {};
 };
 
 /// A self-contained SVG with a panel for each public function, and for each

@@ -3,6 +3,7 @@
 #include "ncd/Dialect/Diagram/Build/AxisNames.h"
 
 #include "ncd/Dialect/Diagram/Build/IndexSpace.h"
+#include "ncd/Dialect/Diagram/IR/Origin.h"
 
 #include "mlir/IR/Dominance.h"
 #include "mlir/IR/PatternMatch.h"
@@ -141,6 +142,18 @@ static void removeKnownSizes(Block &body) {
   }
 }
 
+namespace {
+/// An op that serves two calls belongs to neither.
+struct LocationMerger : RewriterBase::Listener {
+  using Listener::notifyOperationReplaced;
+  void notifyOperationReplaced(Operation *op, ValueRange results) override {
+    if (Operation *kept =
+            results.empty() ? nullptr : results[0].getDefiningOp())
+      kept->setLoc(getCommonLoc(kept->getLoc(), op->getLoc()));
+  }
+};
+} // namespace
+
 void removeRedundantOps(func::FuncOp function) {
   Block &body = function.front();
   for (Operation &op : body)
@@ -150,7 +163,8 @@ void removeRedundantOps(func::FuncOp function) {
     if (isOpTriviallyDead(&op))
       op.erase();
   removeKnownSizes(body);
-  IRRewriter rewriter(function.getContext());
+  LocationMerger merger;
+  IRRewriter rewriter(function.getContext(), &merger);
   DominanceInfo dominance;
   eliminateCommonSubExpressions(rewriter, dominance, function);
 }

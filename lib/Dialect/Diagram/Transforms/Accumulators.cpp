@@ -301,8 +301,8 @@ bool Accumulators::isExtremum(Term term) const {
          slots[term->slot].combiner != Combiner::Add;
 }
 
-void Accumulators::describe(SmallVectorImpl<std::string> &notes) const {
-  Formulas formulas(graph);
+void Accumulators::describe(Formulas &formulas,
+                            SmallVectorImpl<std::string> &notes) const {
   auto names = llvm::map_to_vector(llvm::seq(slots.size()), [&](size_t number) {
     const Slot &slot = slots[number];
     return formulas.addName(results[number], slot.partner ? "o"
@@ -310,6 +310,7 @@ void Accumulators::describe(SmallVectorImpl<std::string> &notes) const {
                                                  ? "m"
                                                  : "z");
   });
+  stream.names.assign(names.begin(), names.end());
   notes.push_back(llvm::formatv("stream along {0}, with the accumulator ({1})",
                                 formulas.print(stream.axes),
                                 llvm::join(names, ", ")));

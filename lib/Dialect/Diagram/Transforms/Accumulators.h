@@ -3,6 +3,7 @@
 #ifndef NCD_LIB_DIALECT_DIAGRAM_TRANSFORMS_ACCUMULATORS_H
 #define NCD_LIB_DIALECT_DIAGRAM_TRANSFORMS_ACCUMULATORS_H
 
+#include "Formulas.h"
 #include "Separation.h"
 
 namespace ncd::diagram {
@@ -30,7 +31,8 @@ public:
   /// Whether a term is the result of a maximum or a minimum.
   bool isExtremum(Term term) const;
   /// The accumulators as formulas.
-  void describe(llvm::SmallVectorImpl<std::string> &notes) const;
+  void describe(Formulas &formulas,
+                llvm::SmallVectorImpl<std::string> &notes) const;
 
   Graph &graph;
   Stream &stream;

@@ -378,6 +378,11 @@ StreamOp Writer::createStream(Stream &stream) {
                llvm::to_vector(llvm::concat<Term>(stream.left, stream.right)),
                [&] { return writeLikeCarried(stream.merged); });
   OpBuilder builder = atEnd();
+  for (Region *region : {&step, &merge})
+    for (auto [argument, name] :
+         llvm::zip(region->getArguments(), stream.names))
+      argument.setLoc(
+          NameLoc::get(builder.getStringAttr(name), argument.getLoc()));
   auto op = StreamOp::create(
       builder, stream.next.back()->loc, ValueRange(inits).getTypes(),
       getRelabels(stream.axes, "s_"), inits, lower, upper, RelabelAttr());

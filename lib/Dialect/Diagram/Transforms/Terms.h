@@ -97,6 +97,8 @@ struct Stream {
   AxisSet within = 0;
   llvm::SmallVector<Term> inits, carried, next, left, right, merged;
   Term lower = nullptr, upper = nullptr;
+  /// What the derivation calls the carried terms, if it tells of this stream.
+  llvm::SmallVector<std::string> names;
 };
 
 struct GraphAxis {

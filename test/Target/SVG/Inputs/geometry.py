@@ -82,7 +82,7 @@ class Lines:
         pairs = set()
         for index, line in enumerate(self.traces):
             near = overlap(others.boxes, [*line.min(axis=0) - 1, *line.max(axis=0) + 1])
-            a, b = self.pieces[self.owners == index][:, None], others.pieces[near][None]
+            a, b = np.hstack([line[:-1], line[1:]])[:, None], others.pieces[near][None]
             cross = (side(a, b[..., :2]) * side(a, b[..., 2:]) < 0) & (
                 side(b, a[..., :2]) * side(b, a[..., 2:]) < 0
             )
@@ -140,8 +140,7 @@ def main():
             print(f"{path.stem}: {fault}")
             failed = True
         width, height = picture["size"]
-        # Counting takes quadratic time.
-        crossings = len(wires.crossings(wires)) // 2 if len(wires.traces) < 1500 else "uncounted"
+        crossings = len(wires.crossings(wires)) // 2
         print(f"{path.stem}: {crossings} crossings, {width:.0f} by {height:.0f}")
     return failed
 

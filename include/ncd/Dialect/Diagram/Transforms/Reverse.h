@@ -18,13 +18,20 @@ struct ReverseOptions {
   /// The arguments that get a gradient; if none is listed, every float one.
   llvm::SmallVector<unsigned> wrt;
   bool split = false;
+  /// Leaves each scalar op in a map of its own, and so with its own origin.
+  bool keepSteps = false;
 };
 
 struct Reversed {
   /// Null unless the function was split.
   mlir::func::FuncOp forward;
   mlir::func::FuncOp backward;
+  /// The argument whose gradient each result of `backward` is.
+  llvm::SmallVector<unsigned> wrt;
 };
+
+/// Imports and decomposes a module's functions, as `reverse` needs them.
+mlir::LogicalResult prepareToReverse(mlir::ModuleOp module);
 
 /// Replaces a function of decomposed, unscheduled math by its vector-Jacobian
 /// product. The new function's `derivation` says what storing and recomputing

@@ -4,6 +4,7 @@
 
 #include "ncd/Dialect/Diagram/Build/ArrayBuilder.h"
 #include "ncd/Dialect/Diagram/Build/AxisNames.h"
+#include "ncd/Dialect/Diagram/IR/Origin.h"
 
 #include "mlir/IR/IRMapping.h"
 
@@ -204,19 +205,23 @@ LogicalResult CallInliner::run() {
   builder.setInsertionPoint(call);
   builder.setLoc(call.getLoc());
   bindSignature();
+  auto setLoc = [&](Location inside) {
+    builder.setLoc(
+        getInlinedLoc(inside, {callee.getSymNameAttr(), call.getLoc()}));
+  };
+  setLoc(callee.getLoc());
   for (auto [argument, operand] :
        llvm::zip(callee.getArguments(), call.getInputs()))
     copies.map(argument, cross(operand, argument.getType(), /*inward=*/true));
   for (Operation &op : callee.front().without_terminator()) {
-    builder.setLoc(CallSiteLoc::get(
-        NameLoc::get(callee.getSymNameAttr(), op.getLoc()), call.getLoc()));
+    setLoc(op.getLoc());
     auto declaration = dyn_cast<AxisOp>(op);
     if (!declaration)
       copies.map(op.getResult(0), copy(op));
     else if (failed(copy(declaration)))
       return failure();
   }
-  builder.setLoc(call.getLoc());
+  setLoc(callee.front().back().getLoc());
   for (auto [returned, result] :
        llvm::zip(callee.front().back().getOperands(), call.getResults()))
     result.replaceAllUsesWith(builder.arrange(

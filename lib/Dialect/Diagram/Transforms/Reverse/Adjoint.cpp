@@ -2,6 +2,8 @@
 
 #include "Steps.h"
 
+#include "ncd/Dialect/Diagram/IR/Origin.h"
+
 #include <numbers>
 
 using namespace mlir;
@@ -115,9 +117,14 @@ void Sweep::findActive(ArrayRef<unsigned> wrt) {
 
 Value Sweep::sumShares(Value array) {
   Value sum;
-  for (const Share &share : shares.lookup(array))
+  LocationAttr fork;
+  for (const Share &share : shares.lookup(array)) {
+    Location use = share.user->getLoc();
+    fork = fork ? getCommonLoc(fork, use) : use;
+    b.setLoc(getReversedLoc(fork));
     sum =
         sum ? b.combine(Combiner::Add, sum, share.cotangent) : share.cotangent;
+  }
   return cotangents[array] = sum;
 }
 
@@ -357,17 +364,17 @@ LogicalResult Sweep::run(ArrayRef<unsigned> wrt) {
   space.learnSizes(function);
   findActive(wrt);
   b.setInsertionPoint(exit);
-  b.setLoc(exit->getLoc());
+  b.setLoc(getReversedLoc(exit->getLoc()));
   for (Value result : exit->getOperands())
     if (isa<FloatType>(elementTypeOf(result)))
       shares[result].push_back(
-          {exit, 0, widen(body.addArgument(result.getType(), exit->getLoc()))});
+          {exit, 0, widen(body.addArgument(result.getType(), b.getLoc()))});
 
   for (Operation *op : llvm::reverse(forward)) {
     if (op->getNumResults() == 0 || !active.contains(op->getResult(0)))
       continue;
-    b.setLoc(op->getLoc());
     Value dy = sumShares(op->getResult(0));
+    b.setLoc(getReversedLoc(op->getLoc()));
     for (auto [operand, array] : llvm::enumerate(getArrays(op))) {
       bool chooses = isa<GatherOp>(op)
                          ? operand > 0
@@ -385,6 +392,7 @@ LogicalResult Sweep::run(ArrayRef<unsigned> wrt) {
   }
 
   for (unsigned number : wrt) {
+    b.setLoc(getReversedLoc(exit->getLoc()));
     Value argument = body.getArgument(number), sum = sumShares(argument);
     Type element = elementTypeOf(argument);
     exit->insertOperands(exit->getNumOperands(),

@@ -5,6 +5,7 @@
 #include "Steps.h"
 #include "ncd/Conversion/LinalgToDiagram/LinalgToDiagram.h"
 #include "ncd/Dialect/Diagram/Analysis/AxisSizes.h"
+#include "ncd/Dialect/Diagram/Build/AxisNames.h"
 #include "ncd/Dialect/Diagram/Transforms/Decompose.h"
 #include "ncd/Dialect/Diagram/Transforms/Transforms.h"
 
@@ -89,8 +90,16 @@ static func::FuncOp extract(func::FuncOp original, func::FuncOp joint,
                          llvm::map_to_vector(outputs, [&](Value output) {
                            return mapping.lookup(output);
                          }));
-  joinSteps(part);
   return part;
+}
+
+LogicalResult prepareToReverse(ModuleOp module) {
+  // The backward pass reads the arguments as they were.
+  for (func::FuncOp function : module.getOps<func::FuncOp>())
+    for (unsigned number : llvm::seq(function.getNumArguments()))
+      function.removeArgAttr(number, "ncd.in_place");
+  return success(succeeded(convertLinalgToDiagram(module)) &&
+                 succeeded(decomposeDiagram(module)));
 }
 
 FailureOr<Reversed> reverse(func::FuncOp function, const Gpu &gpu,
@@ -115,7 +124,7 @@ FailureOr<Reversed> reverse(func::FuncOp function, const Gpu &gpu,
 
   ValueRange outputs = joint->front().back().getOperands();
   SmallVector<Value> inputs(joint->getArguments().take_front(numArguments));
-  Reversed reversed;
+  Reversed reversed{.wrt = *wrt};
   if (options.split) {
     SmallVector<Value> kept(outputs.take_front(numResults));
     llvm::append_range(kept, saving.saved);
@@ -130,8 +139,10 @@ FailureOr<Reversed> reverse(func::FuncOp function, const Gpu &gpu,
   ArrayAttr notes = Builder(function).getStrArrayAttr(
       SmallVector<StringRef>(saving.notes.begin(), saving.notes.end()));
   for (func::FuncOp part : {reversed.forward, reversed.backward})
-    if (part)
+    if (part) {
+      options.keepSteps ? removeRedundantOps(part) : joinSteps(part);
       part->setAttr(derivationAttrName, notes);
+    }
   function.erase();
   return reversed;
 }
@@ -145,13 +156,8 @@ struct DiagramReversePass : impl::DiagramReverseBase<DiagramReversePass> {
       return emitError(module.getLoc(),
                        "'keep' must be 'forward' or 'backward', not '")
              << keep.getValue() << "'";
-    // The backward pass reads the arguments as they were.
-    for (func::FuncOp function : module.getOps<func::FuncOp>())
-      for (unsigned number : llvm::seq(function.getNumArguments()))
-        function.removeArgAttr(number, "ncd.in_place");
     FailureOr<Gpu> gpu = getGpu(module);
-    if (failed(gpu) || failed(convertLinalgToDiagram(module)) ||
-        failed(decomposeDiagram(module)))
+    if (failed(gpu) || failed(prepareToReverse(module)))
       return failure();
     ReverseOptions options{llvm::to_vector(wrt), split || !keep.empty()};
     for (func::FuncOp function :

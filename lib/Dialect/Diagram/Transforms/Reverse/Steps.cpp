@@ -49,7 +49,8 @@ static Value split(ArrayBuilder &builder, MapOp map) {
         copy && !Step(copy).getOp() ? Step(copy).getArray(0) : input;
   }
   for (Operation &op : map.getBody()->without_terminator()) {
-    builder.setLoc(isa<CallSiteLoc>(map.getLoc()) ? map.getLoc() : op.getLoc());
+    builder.setLoc(isa<CallSiteLoc, FusedLoc>(map.getLoc()) ? map.getLoc()
+                                                            : op.getLoc());
     auto inputs = llvm::map_to_vector(op.getOperands(), [&](Value operand) {
       return arrays.lookup(operand);
     });
