@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import math
 import sys
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -78,7 +79,7 @@ class Library:
     """Where a call's arguments come from and its results go. This one is NumPy and DLPack."""
 
     def __init__(self) -> None:
-        self._workspaces: dict[tuple[int, int], list[tuple[int, _core.Memory]]] = {}
+        self._workspaces: dict[tuple[int, ...], list[tuple[int, _core.Memory]]] = {}
 
     def host_gpu(self) -> Device | None:
         """The GPU for arrays in host memory, or None for the simulator."""
@@ -106,7 +107,8 @@ class Library:
 
     def workspace(self, gpu: int, size: int, stream: int) -> tuple[Any, int]:
         """Scratch memory for work on `stream`. It is never freed: a graph may have captured it."""
-        held = self._workspaces.setdefault((gpu, stream), [])
+        # The launches of two threads may alternate on one stream.
+        held = self._workspaces.setdefault((gpu, stream, threading.get_ident()), [])
         if not held or held[-1][0] < size:
             size = 1 << (size - 1).bit_length()
             held.append((size, _devices.gpu(gpu).allocate(size, "the workspace")))

@@ -16,7 +16,7 @@ from ._core import Device, Error
 from ._dtypes import DType
 from ._ir import error
 from ._operands import ALIGNMENT, HOST, Layout, Library, library_of
-from ._storage import Binding, is_row_major
+from ._storage import Binding, is_row_major, span
 
 #: How many sets of shapes a callable keeps launches for.
 KEPT_LAUNCHES = 1024
@@ -48,12 +48,11 @@ class Launch:
         bundle, gpu = program._bundle, common_gpu(layouts)
         sizes = [(size, 0) for binding in bindings for size in binding.told]
         shapes = [binding.shape for binding in bindings] + sizes
-        self._library, self._gpu = library, gpu
+        self._library, self._layouts, self._gpu = library, layouts, gpu
         self._plan = bundle.plan(shapes)
         self._device = choose_gpu(library, gpu) or _devices.simulator()
         self._executable = program._load(self._device)
-        offsets = [binding.offset for binding in bindings]
-        self._offsets = offsets if any(offsets) else None
+        self._offsets = offsets = [binding.offset for binding in bindings]
         self._size_arguments = [0] * len(sizes)
         types = [DType[name] for name in bundle.argument_types + bundle.result_types]
         buffers = [(tuple(self._plan.shape(number)), dtype) for number, dtype in enumerate(types)]
@@ -66,40 +65,39 @@ class Launch:
     def __call__(self, addresses: list[int], out: Any, stream: int | None) -> Any:
         library, gpu, size = self._library, self._gpu, self._workspace_bytes
         stream = 0 if gpu == HOST else library.choose_stream(gpu, stream)
-        if self._offsets:
-            addresses = list(map(operator.add, addresses, self._offsets))
-        addresses += self._size_arguments
+        buffers = list(map(operator.add, addresses, self._offsets)) + self._size_arguments
         if out is None:
             results = []
             for shape, dtype in self._results:
                 result, address = library.empty(gpu, shape, dtype, stream)
                 results.append(result)
-                addresses.append(address)
+                buffers.append(address)
         else:
             results = list(out) if isinstance(out, tuple | list) else [out]
-            self._add_results(results, addresses, stream)
-            size = self._plan.workspace_bytes(addresses)
+            buffers += self._borrow_results(results, addresses, stream)
+            size = self._plan.workspace_bytes(buffers)
         if gpu == HOST:
-            self._run_from_host(addresses)
+            self._run_from_host(buffers)
         else:
             workspace = library.workspace(gpu, size, stream) if size else (None, 0)
-            self._executable.enqueue(self._plan, addresses, workspace[1], stream)
+            self._executable.enqueue(self._plan, buffers, workspace[1], stream)
         return results[0] if len(results) == 1 else tuple(results)
 
-    def _add_results(self, given: Sequence[Any], addresses: list[int], stream: int) -> None:
-        """Checks the arrays of `out`, and appends their addresses."""
+    def _borrow_results(self, given: Sequence[Any], arguments: list[int], stream: int) -> list[int]:
+        """Checks the arrays of `out`, and gives their addresses."""
         if self._gpu == HOST or len(given) != len(self._results):
             raise error(f"`out` takes {len(self._results)} arrays, for a call on GPU arrays")
+        taken = list(zip(arguments, map(span, self._layouts), strict=True))
         for value, (shape, dtype) in zip(given, self._results, strict=True):
             layout, start, _ = self._library.borrow(value, stream)
             found = layout.dtype, layout.shape, layout.gpu
             if found != (dtype, shape, self._gpu) or not is_row_major(layout):
                 raise error(f"`out` needs a dense {dtype} array of {shape} on GPU {self._gpu}")
-            end = start + self._bytes[len(addresses)]
-            taken = zip(addresses, self._bytes, strict=False)
-            if any(max(first, start) < min(first + size, end) for first, size in taken):
+            end = start + len(span(layout))
+            if any(max(at + s.start, start) < min(at + s.stop, end) for at, s in taken):
                 raise error("an array of `out` overlaps an argument or another result")
-            addresses.append(start)
+            taken.append((start, span(layout)))
+        return [start for start, _ in taken[len(arguments) :]]
 
     def _run_from_host(self, hosts: list[int]) -> None:
         device, first_result = self._device, len(hosts) - len(self._results)

@@ -1,11 +1,11 @@
 """Strided arrays in place: a bundle takes their memory, and a view finds the elements in it.
 
 A `Storage` is what a bundle assumes of one argument, so arrays of other lengths may share it.
+Kernels may read any part of a buffer, so none ends after the array's last element.
 """
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -42,114 +42,119 @@ class Binding(NamedTuple):
     told: Sequence[int] = ()
 
 
-def enclosure(layout: Layout) -> dict[int, int] | None:
-    """A dense array that has this one as a corner: the length of each axis, from the outermost.
-
-    It may end past the caller's memory, but kernels read only the corner.
-    """
+def _dense_order(layout: Layout) -> tuple[int, ...] | None:
+    """The axes from the outermost in memory, if the elements fill it without gaps."""
     shape, strides = layout.shape, layout.strides
+    order = list(range(len(shape)))
     if strides is None or 0 in shape:
-        return dict(enumerate(shape))
-    # An axis of one element may have any stride. It keeps its place, as a broadcast one does.
-    order, lengths = list(range(len(shape))), [1] * len(shape)
-    moving = [axis for axis in order if shape[axis] != 1 and strides[axis] != 0]
-    by_stride = sorted(moving, key=lambda axis: -strides[axis])
-    if moving and strides[by_stride[-1]] != 1:
-        return None
-    for place, axis in zip(moving, by_stride, strict=True):
-        order[place], lengths[axis] = axis, shape[axis]
-    for outer, inner in itertools.pairwise(by_stride):
-        lengths[inner], rest = divmod(strides[outer], strides[inner])
-        if rest or lengths[inner] < shape[inner]:
+        return tuple(order)
+    # An axis of one element may have any stride, and keeps its place.
+    long = [axis for axis in order if shape[axis] != 1]
+    expected = 1
+    for place, axis in zip(long[::-1], sorted(long, key=strides.__getitem__), strict=True):
+        if strides[axis] != expected:
             return None
-    return {axis: lengths[axis] for axis in order}
+        order[place] = axis
+        expected *= shape[axis]
+    return tuple(order)
 
 
 def is_row_major(layout: Layout) -> bool:
-    return list((enclosure(layout) or {}).items()) == list(enumerate(layout.shape))
+    return _dense_order(layout) == tuple(range(len(layout.shape)))
 
 
-class Corner(NamedTuple):
-    """An array in its `enclosure`. Kernels load it as widely as a dense one."""
+def span(layout: Layout) -> range:
+    """The bytes from the lowest element to the highest, counted from the first one's address."""
+    if 0 in layout.shape:
+        return range(0)
+    pairs = zip(layout.shape, layout.strides or (), strict=True)
+    reaches = [(size - 1) * stride * layout.dtype.bytes for size, stride in pairs]
+    lowest = sum(reach for reach in reaches if reach < 0)
+    return range(lowest, sum(reaches) - lowest + layout.dtype.bytes)
+
+
+class Dense(NamedTuple):
+    """An aligned array without gaps, with its axes in any order."""
 
     dtype: DType
     shape: Sizes
     order: tuple[int, ...]
-    #: The axes along which the enclosure is longer or, for a broadcast, of length 1.
-    differing: tuple[tuple[int, int | None], ...]
-
-    @staticmethod
-    def of(layout: Layout, shape: Sizes, lengths: dict[int, int]) -> Corner:
-        differing = tuple(
-            (axis, None if shape[axis] is None and length != 1 else length)
-            for axis, length in lengths.items()
-            if length != layout.shape[axis]
-        )
-        return Corner(layout.dtype, shape, tuple(lengths), differing)
 
     def trace(self, title: str, names: Sequence[str]) -> Traced:
         axes = list(map(Axis.of_argument, names, self.shape))
-        stored, at = list(axes), dict[str, _ops.Position]()
-        for axis, length in self.differing:
-            stored[axis] = Axis.of_argument(f"_{title}_{names[axis]}", length)
-            at[stored[axis].name] = "0" if length == 1 else spell(names[axis]), ()
-        buffer = Node(tuple(stored[axis] for axis in self.order), self.dtype)
-        return Traced(_ops.view(buffer, at, axes), buffer, [names[a] for a in self._told()])
+        buffer = Node(tuple(axes[axis] for axis in self.order), self.dtype)
+        return Traced(_ops.view(buffer, {}, axes), buffer, [])
 
     def bind(self, layout: Layout) -> Binding:
-        lengths = enclosure(layout) or {}
-        return Binding(tuple(lengths.values()), 0, [layout.shape[a] for a in self._told()])
-
-    def _told(self) -> list[int]:
-        return [axis for axis, _ in self.differing if self.shape[axis] is None]
+        return Binding(tuple(layout.shape[axis] for axis in self.order))
 
 
-class Run(NamedTuple):
-    """Any other array: at multiples of its strides in one run of elements, which starts aligned."""
+def _row_width(layout: Layout, shape: Sizes) -> int:
+    """The most elements that always lie together and aligned, so that loads can be wide."""
+    strides = layout.strides or ()
+    if layout.skew or strides.count(1) != 1:
+        return 1
+    length = shape[strides.index(1)] or 1
+    width = math.gcd(length, *(stride for stride in strides if stride != 1))
+    return 1 if width * layout.dtype.bytes % ALIGNMENT else width
+
+
+class Strided(NamedTuple):
+    """Any other array. Its buffer is rows of `width` elements, from an aligned address."""
 
     dtype: DType
     shape: Sizes
+    width: int
     #: For each axis, whether it runs backwards, and its stride unless that may follow a length.
     steps: tuple[tuple[bool, int | None], ...]
 
     @staticmethod
-    def of(layout: Layout, shape: Sizes) -> Run:
+    def of(layout: Layout, shape: Sizes) -> Strided:
         strides = layout.strides or ()
         dynamic = [abs(n) for n, size in zip(strides, shape, strict=True) if n and size is None]
         fixed = min(dynamic, default=math.inf)
         steps = tuple((n < 0, abs(n) if abs(n) <= fixed else None) for n in strides)
-        return Run(layout.dtype, shape, steps)
+        return Strided(layout.dtype, shape, _row_width(layout, shape), steps)
 
     def trace(self, title: str, names: Sequence[str]) -> Traced:
         axes = list(map(Axis.of_argument, names, self.shape))
-        start, run = (Axis.of_argument(f"_{title}_{end}", None) for end in ("_start", "_run"))
-        terms, told = [str(start.size)], [start.name]
+        start, rows = (Axis.of_argument(f"_{title}__{name}", None) for name in ("start", "row"))
+        columns = Axis(f"_{title}__column", self.width)
+        row, column, told = [str(start.size)], "0", [start.name]
         for (name, size), (backwards, stride) in zip(axes, self.steps, strict=True):
-            step = Axis.of_argument(f"_{title}_{name}", stride)
-            told += [name] * isinstance(size, str) + [step.name] * (stride is None)
             along = f"({size} - 1 - {spell(name)})" if backwards else spell(name)
-            terms.append(f"{along} * {step.size}")
-        buffer = Node((run,), self.dtype)
-        return Traced(_ops.view(buffer, {run.name: (" + ".join(terms), ())}, axes), buffer, told)
+            told += [name] * isinstance(size, str)
+            if stride is None:
+                told.append(f"_{title}_{name}")
+                row.append(f"{along} * size({spell(told[-1])})")
+            elif stride % self.width == 0:
+                row.append(f"{along} * {stride // self.width}")
+            elif size == self.width:
+                column = along
+            else:
+                row.append(f"{along} floordiv {self.width}")
+                column = f"{along} mod {self.width}"
+        buffer = Node((rows, columns), self.dtype)
+        at = {rows.name: (" + ".join(row), ()), columns.name: (column, ())}
+        return Traced(_ops.view(buffer, at, axes), buffer, told)
 
     def bind(self, layout: Layout) -> Binding:
-        told, reaches = [], []
+        held, row_bytes = span(layout), self.width * self.dtype.bytes
+        start = (layout.skew + held.start) % ALIGNMENT // row_bytes
+        told = [start]
         for axis, stride in enumerate(layout.strides or ()):
             told += [layout.shape[axis]] * (self.shape[axis] is None)
-            told += [abs(stride)] * (self.steps[axis][1] is None)
-            reaches.append((layout.shape[axis] - 1) * stride)
-        lowest = sum(reach for reach in reaches if reach < 0) * self.dtype.bytes
-        start = (layout.skew + lowest) % ALIGNMENT // self.dtype.bytes
-        length = start + 1 + sum(map(abs, reaches))
-        return Binding((length,), lowest - start * self.dtype.bytes, [start, *told])
+            told += [abs(stride) // self.width] * (self.steps[axis][1] is None)
+        shape = start + len(held) // row_bytes, self.width
+        return Binding(shape, held.start - start * row_bytes, told)
 
 
-Storage = Corner | Run
+Storage = Dense | Strided
 
 
 def storage_of(layout: Layout, dynamic: Sequence[bool]) -> Storage:
     shape = tuple(None if free else n for n, free in zip(layout.shape, dynamic, strict=True))
-    lengths = enclosure(layout)
-    if lengths is None or (layout.skew and 0 not in layout.shape):
-        return Run.of(layout, shape)
-    return Corner.of(layout, shape, lengths)
+    order = _dense_order(layout)
+    if order is None or (layout.skew and 0 not in layout.shape):
+        return Strided.of(layout, shape)
+    return Dense(layout.dtype, shape, order)

@@ -1,5 +1,6 @@
 """Arrays in GPU memory, through the stand-in for the CUDA driver."""
 
+import copy
 import ctypes
 from pathlib import Path
 from types import SimpleNamespace
@@ -84,15 +85,12 @@ def test_new_starts_and_lengths_in_one_buffer_do_not_recompile(compilations):
 
 
 @pytest.mark.parametrize(
-    ("cut", "copy"),
-    [
-        (lambda x: x[:, :, 2], "cp.async.bulk.tensor.4d.shared"),
-        (lambda x: x[:, 3:, 2], "cp.async.cg"),
-    ],
-    ids=["packed", "shortened"],
+    "cut",
+    [lambda x: x[:, :, 2], lambda x: x[:, :3:-1, 2, :, 16:]],
+    ids=["packed", "reversed and narrowed"],
 )
-def test_a_corner_is_loaded_widely_and_nothing_beyond_it(cut, copy, compilations):
-    """The simulator would refuse a read past the end, and other elements would give NaN."""
+def test_aligned_rows_are_loaded_widely(cut, compilations):
+    """Any element that is not the slice's would give NaN."""
 
     @ncd.jit("b q? h d, b x? h d -> b h q x")
     def scores(q, k):
@@ -102,7 +100,14 @@ def test_a_corner_is_loaded_widely_and_nothing_beyond_it(cut, copy, compilations
     cut(x)[...] = np.random.default_rng(0).integers(-2, 3, cut(x).shape)
     on_gpu = OnGpu(x, cut)
     assert_array_equal(scores(on_gpu, on_gpu).numpy(), np.einsum("bqhd,bxhd->bhqx", cut(x), cut(x)))
-    assert copy in ncd.Diagram(compilations[0]).compile(target="sm_90a").ptx
+    assert "cp.async.cg" in ncd.Diagram(compilations[0]).compile(target="sm_90a").ptx
+
+
+def test_padding_a_slice_reads_nothing_after_its_end():
+    f = ncd.jit("i j -> i j")(lambda x: x.at(j=x.index("j") + 1, fill=7))
+    x = values(3, 16)
+    expected = np.pad(x[::2, 1:], [(0, 0), (0, 1)], constant_values=7)
+    assert_array_equal(f(OnGpu(x, lambda x: x[::2])).numpy(), expected)
 
 
 def test_a_result_is_an_argument_on_the_callers_stream():
@@ -122,6 +127,14 @@ def test_a_repeated_call_with_out_only_launches(monkeypatch):
     assert f(x, out=out) is out
     monkeypatch.undo()
     assert_array_equal(out.numpy(), values(9)[1:] * 2)
+
+
+def test_out_may_start_where_a_slice_ends():
+    x = OnGpu(values(6, 8), lambda x: x[:3, 4:])
+    out = copy.copy(x)
+    out.view = x.view.base[3:].reshape(6, 4)[:3]
+    ncd.jit("i j -> i j")(lambda x: -x)(x, out=out)
+    assert_array_equal(ncd.jit("i j -> i j")(lambda x: x)(out).numpy(), -values(6, 8)[:3, 4:])
 
 
 def test_refusals():
