@@ -7,6 +7,7 @@ ncd_add_library(NCDTargetSVG
   Fold.cpp
   Formula.cpp
   Glyphs.cpp
+  Indexing.cpp
   Layout.cpp
   Merge.cpp
   Order.cpp

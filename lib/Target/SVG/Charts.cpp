@@ -26,18 +26,19 @@ struct LogAxis {
   double operator()(double value) const { return at(std::log10(value)); }
 };
 
-/// Writes a label unless it would meet an earlier one.
+/// Writes a label unless it would meet something that is there already.
 struct Labeller {
   Canvas &canvas;
-  std::vector<std::pair<Point, double>> taken = {};
+  /// Corners of boxes.
+  std::vector<std::pair<Point, Point>> taken = {};
 
   void add(Point at, const Text &text) {
-    double width = text.getWidth(captionSize);
-    for (auto [other, extent] : taken)
-      if (std::abs(other.y - at.y) < captionSize + 2 &&
-          at.x < other.x + extent && other.x < at.x + width)
+    Point from{at.x, at.y - captionSize + 3},
+        to{at.x + text.getWidth(captionSize), at.y + 4};
+    for (auto [low, high] : taken)
+      if (from.x < high.x && low.x < to.x && from.y < high.y && low.y < to.y)
         return;
-    taken.emplace_back(at, width);
+    taken.emplace_back(from, to);
     canvas.addText(at, text, captionSize);
   }
 };
@@ -94,16 +95,26 @@ std::string Roofline::draw() const {
                 y(roof.flopsPerSecond)};
     canvas.addPath("roof", line({x.from, y(lowest)}, ridge) + "L" +
                                spell({x.to, ridge.y}));
+    labels.taken.emplace_back(ridge, Point{x.to, ridge.y + 1});
     labels.add({x.to + 7, ridge.y + 4}, Text(roof.name));
   }
+  constexpr double radius = 4.5;
+  auto place = [&](const Mark &mark) {
+    return Point{x(mark.flops / mark.bytes), y(mark.flops / mark.seconds)};
+  };
   for (const Mark &mark : shown) {
-    Point at{x(mark.flops / mark.bytes), y(mark.flops / mark.seconds)};
+    Point at = place(mark);
     canvas.open(mark.name);
-    canvas.addCircle(mark.hollow ? "mark hollow" : "mark", at, 4.5);
+    canvas.addCircle(mark.hollow ? "mark hollow" : "mark", at, radius);
     canvas.close();
-    if (Text name(mark.name); at.x + 9 + name.getWidth(captionSize) < size.x)
-      labels.add({at.x + 8, at.y + 12}, name);
+    labels.taken.emplace_back(Point{at.x - radius, at.y - radius},
+                              Point{at.x + radius, at.y + radius});
   }
+  // The numbers of the lower axis, and the picture's edge.
+  labels.taken.emplace_back(Point{0, y.from + 6}, size);
+  labels.taken.emplace_back(Point{size.x, 0}, size);
+  for (const Mark &mark : shown)
+    labels.add({place(mark).x + 8, place(mark).y + 12}, Text(mark.name));
   return canvas.finish(size, "Roofline");
 }
 

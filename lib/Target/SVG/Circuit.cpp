@@ -32,7 +32,8 @@ private:
   unsigned addArray(ArrayType type, Operation *at);
   unsigned getArray(Value value);
   void addNode(const Cluster &cluster);
-  void addOutput(unsigned array, StringRef name, ArrayType declared);
+  void addOutput(const Cluster &cluster, unsigned array, StringRef name,
+                 ArrayType declared);
   void addResults(const Cluster &cluster, Node &node);
   bool changesNothing(const Node &node) const;
   Formula spell(Value array, const Cluster &cluster);
@@ -41,10 +42,10 @@ private:
   void describeOp(const Cluster &cluster, Node &node);
   void describeMaps(const Cluster &cluster, Node &node);
   void describeContraction(ContractOp op, Node &node);
-  void describeIndexing(IndexedOp op, const Cluster &cluster, Node &node);
   void nameSlice(IndexedOp op, unsigned array);
   void describeTransfer(IndexedOp op, Node &node);
   void describeCall(CallOp op, const Cluster &cluster, Node &node);
+  void describeLaunch(KernelOp op, const Cluster &cluster, Node &node);
   Text describeRelabels(Operation *op) const;
   Text describeStream(StreamOp op);
   Text describeKernel() const;
@@ -141,14 +142,17 @@ unsigned CircuitBuilder::getArray(Value value) {
   return entry->second;
 }
 
-/// Takes its wires in the order of the declared type.
-void CircuitBuilder::addOutput(unsigned array, StringRef name,
-                               ArrayType declared) {
-  Node output{Glyph::Output, {{array, getNames(declared)}}};
+/// Takes its wires in the order of the declared type, unless it is a cotangent.
+void CircuitBuilder::addOutput(const Cluster &cluster, unsigned array,
+                               StringRef name, ArrayType declared) {
+  Node output{
+      Glyph::Output,
+      {{array, cluster.origin.reversed ? Names() : getNames(declared)}}};
   if (!name.empty())
     output.label = {name, Style::Bold};
   output.tooltip = describeType(declared);
-  output.segment = circuit.nodes.back().segment;
+  output.segment = cluster.segment;
+  output.origin = cluster.origin;
   circuit.nodes.push_back(output);
 }
 
@@ -203,65 +207,6 @@ void CircuitBuilder::describeContraction(ContractOp op, Node &node) {
   auto type = dyn_cast<FloatType>(op.getLhs().getType().getElementType());
   node.tensorCores =
       pieces && pieces->getMatrixAxes(op) && type && type.getWidth() <= 16;
-}
-
-void CircuitBuilder::describeIndexing(IndexedOp op, const Cluster &cluster,
-                                      Node &node) {
-  constexpr double widestIndex = 8;
-  ArrayType whole = op.getWholeType(), part = op.getPartType();
-  Names changed, made = getNames(part);
-  std::vector<Text> indices;
-  unsigned sums = 0, renames = 0;
-  bool divides = false;
-  for (auto [axis, expr] :
-       llvm::zip(whole.getAxes(), op.getMap().getResults())) {
-    auto dim = dyn_cast<AffineDimExpr>(expr);
-    if (dim && part.getAxes()[dim.getPosition()] == axis) {
-      llvm::erase(made, axis.name);
-      continue;
-    }
-    changed.push_back(axis.name);
-    indices.push_back(Text(axis.name, Style::Italic) + " = " +
-                      spellIndex(expr, op));
-    renames += dim && part.getAxes()[dim.getPosition()].size == axis.size;
-    sums += llvm::count_if(llvm::seq(part.getRank()), [&](unsigned position) {
-              return expr.isFunctionOfDim(position);
-            }) > 1;
-    expr.walk(
-        [&](AffineExpr e) { divides |= e.getKind() == AffineExprKind::Mod; });
-  }
-  Text mapping = joinTexts(indices, ", ");
-  node.tooltip = (op->getName().stripDialect() + " " + mapping.str()).str();
-  node.glyph = Glyph::Tag;
-  if (auto scatter = dyn_cast<ScatterOp>(*op)) {
-    for (Operand &operand : node.operands)
-      operand.acted = llvm::to_vector(llvm::concat<StringAttr>(made, changed));
-    if (sums && scatter.getAdd() && node.operands.size() == 1)
-      node.glyph = Glyph::TransposedWindow;
-    node.label = Text(scatter.getAdd() ? "scatter +" : "scatter");
-    return;
-  }
-  if (cluster.name.empty())
-    node.operands[0].acted = changed;
-  auto count = [](ArrayType type) {
-    return ShapedType::isStaticShape(type.getShape())
-               ? ShapedType::getNumElements(type.getShape())
-               : -1;
-  };
-  bool splits = changed.size() == 1 && count(whole) == count(part);
-  if (isa<GatherOp>(op))
-    node.label = cluster.name.empty() ? Text("gather")
-                                      : Text(cluster.name, Style::Bold) + "[ ]";
-  else if (renames && renames == changed.size() && renames == made.size())
-    node.glyph = Glyph::Rename;
-  else if (sums && !divides && !(splits && count(part) >= 0))
-    node.glyph = Glyph::Window;
-  else if (sums || divides)
-    node.label = Text(divides ? "merge" : "split");
-  else
-    node.label = mapping.empty()                     ? Text("copy")
-                 : mapping.getWidth(1) > widestIndex ? Text("view")
-                                                     : mapping;
 }
 
 static std::string spellBytes(double bytes) {
@@ -351,13 +296,28 @@ void CircuitBuilder::describeCall(CallOp op, const Cluster &cluster,
   node.opens = inside;
 }
 
+void CircuitBuilder::describeLaunch(KernelOp op, const Cluster &cluster,
+                                    Node &node) {
+  node.glyph = Glyph::Box;
+  node.label = op.getName();
+  node.opens = circuits.get(op);
+  node.inMemoryOrder = true;
+  for (Operand &operand : node.operands)
+    operand.acted = circuit.arrays[operand.array].getAxes();
+  if (Origin origin(op.getLoc()); !origin.calls.empty())
+    node.caption = spellCall(origin.calls[0].callee.strref(), origin.reversed);
+  if (!cluster.name.empty())
+    node.caption += Text(node.caption.empty() ? "" : ": ") +
+                    Text(cluster.name, Style::Bold);
+}
+
 void CircuitBuilder::describeOp(const Cluster &cluster, Node &node) {
   llvm::TypeSwitch<Operation *>(cluster.ops[0])
       .Case([&](ContractOp op) { describeContraction(op, node); })
       .Case([&](CallOp op) { describeCall(op, cluster, node); })
       .Case<TransferOp, TransferBackOp>(
           [&](auto op) { describeTransfer(op, node); })
-      .Case([&](IndexedOp op) { describeIndexing(op, cluster, node); })
+      .Case([&](IndexedOp op) { describeIndexing(op, cluster.name, node); })
       .Case([&](ReduceOp op) {
         StringRef name = stringifyCombiner(op.getCombiner());
         node.glyph = Glyph::Reduce;
@@ -373,17 +333,7 @@ void CircuitBuilder::describeOp(const Cluster &cluster, Node &node) {
              llvm::zip(node.operands, getNames(op.getAxes())))
           operand.acted = {axis};
       })
-      .Case([&](KernelOp op) {
-        node.glyph = Glyph::Box;
-        node.label = op.getName();
-        node.opens = circuits.get(op);
-        for (Operand &operand : node.operands)
-          operand.acted = circuit.arrays[operand.array].getAxes();
-        Origin origin(op.getLoc());
-        if (!origin.calls.empty())
-          node.caption =
-              spellCall(origin.calls[0].callee.strref(), origin.reversed);
-      })
+      .Case([&](KernelOp op) { describeLaunch(op, cluster, node); })
       .Default([&](Operation *op) {
         Value result =
             *llvm::max_element(cluster.results, [&](Value a, Value b) {
@@ -493,12 +443,8 @@ void CircuitBuilder::addNode(const Cluster &cluster) {
       for (Value returned : op->getOperands())
         if (clusters.resolve(returned) == drawn)
           declared = returned;
-    addOutput(getArray(drawn), cluster.name, arrayTypeOf(declared));
-    circuit.nodes.back().segment = cluster.segment;
-    circuit.nodes.back().origin = cluster.origin;
-    if (cluster.origin.reversed)
-      circuit.nodes.back().operands[0].acted.clear();
-    return;
+    return addOutput(cluster, getArray(drawn), cluster.name,
+                     arrayTypeOf(declared));
   }
   Node node{};
   node.segment = cluster.segment;
@@ -524,13 +470,14 @@ void CircuitBuilder::addNode(const Cluster &cluster) {
   auto back = cluster.kind == Cluster::Single
                   ? dyn_cast<TransferBackOp>(cluster.ops[0])
                   : TransferBackOp();
-  if (back)
+  if (back) {
     node.results.push_back(addArray(back.getWholeType(), nullptr));
-  node.inMemoryOrder = bool(back);
+    node.inMemoryOrder = true;
+  }
   circuit.nodes.push_back(node);
   if (back) {
     auto filled = cast<BlockArgument>(back.getDestination());
-    addOutput(node.results[0],
+    addOutput(cluster, node.results[0],
               circuits.getName(kernel.getResult(filled.getArgNumber())),
               back.getWholeType());
   }

@@ -2,11 +2,10 @@
 //
 // A picture is made in four steps:
 //
-//   Clusters   which ops share a glyph
-//   Circuit    glyphs, and the arrays of wires between them; then Fold makes
-//              boxes of inlined calls, and Shorten takes out long wires
-//   Layout     columns, their order, rows and heights
-//   Paint      the SVG
+//   Clusters   which ops share a glyph (also Calls, Merge)
+//   Circuit    glyphs, and the wires between them (also Fold, Shorten)
+//   Layout     columns, their order, rows and heights (also Order, Shapes)
+//   Paint      the SVG (also Glyphs, Canvas)
 //
 //===----------------------------------------------------------------------===//
 
@@ -171,6 +170,10 @@ private:
 /// Callees must be in `circuits` already.
 Circuit buildCircuit(mlir::Operation *op, Circuits &circuits);
 
+/// The glyph of a view, a gather or a scatter. `table` names a gather's source,
+/// if that has no wires.
+void describeIndexing(diagram::IndexedOp op, llvm::StringRef table, Node &node);
+
 /// An array that a backward pass takes from the forward one, or that waits long
 /// for a use, would be wires beside everything between. It gets a name instead,
 /// and starts again from that name.
@@ -180,7 +183,8 @@ void nameDistantArrays(Circuit &circuit,
 /// Moves the reversed nodes to a circuit of their own.
 Circuit takeBackward(Circuit &circuit);
 
-/// Takes out the axes that every array has and every glyph passes.
+/// Takes out the axes that every array has and every glyph passes, and gives an
+/// array without axes its one wire.
 void weave(Circuit &circuit);
 
 /// `f`, or `R[f]` for its reverse.

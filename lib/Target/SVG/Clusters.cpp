@@ -298,10 +298,18 @@ void Clusters::readOp(Operation *op) {
     literals.insert_range(op->getResults());
 
   Cluster cluster{Cluster::Single, {op}, op->getOperands(), op->getResults()};
+  // A kernel's own panel has the wires of the arguments that it reads.
   if (isa<KernelOp>(op)) {
     SetVector<Value> read;
     getUsedValuesDefinedAbove(op->getRegions(), read);
-    cluster.inputs = llvm::to_vector(read);
+    SmallVector<std::string> weights;
+    for (Value array : read) {
+      if (getStored(array) && !isFirstArgument(array))
+        weights.push_back(getStoredName(array));
+      else
+        cluster.inputs.push_back(array);
+    }
+    cluster.name = llvm::join(weights, ", ");
   }
   // Index arithmetic, a blank to scatter into and a table need no wires.
   if (auto indexed = dyn_cast<IndexedOp>(op)) {

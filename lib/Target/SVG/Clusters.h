@@ -26,7 +26,7 @@ struct Cluster {
   /// The arrays that reach it by wire, and those that it makes.
   llvm::SmallVector<mlir::Value> inputs, results;
   unsigned segment = 0;
-  /// Of an output, or of a linear map's weight.
+  /// Of an output, or of the weights that it takes without wires.
   std::string name;
   /// The accumulators that no other cluster touches.
   llvm::SmallVector<mlir::BlockArgument> state;

@@ -1,4 +1,4 @@
-//===- Layout.cpp - Columns and heights -----------------------------------===//
+//===- Layout.cpp - Columns, rows and heights -----------------------------===//
 
 #include "Layout.h"
 
@@ -180,7 +180,6 @@ Heights::Heights(const Layout &layout, unsigned first, unsigned last) {
       if (above) {
         double least = layout.items[*above].shape.bottom + clearance -
                        layout.items[item].shape.top;
-
         below[*above].emplace_back(item, least);
         height += least;
       }
@@ -290,6 +289,53 @@ std::vector<Ports> estimateSlopes(const Layout &layout) {
       slopes.push_back(getSlopes(layout, row, column));
   }
   return slopes;
+}
+
+double getGap(const Ports &slopes) {
+  double steepest = slopes.empty() ? 0 : *llvm::max_element(slopes);
+  return steepest > 0 ? std::round(std::min(120.0, 26 + 0.35 * steepest)) : 16;
+}
+
+std::vector<unsigned> breakRows(const Layout &layout, ArrayRef<double> widths) {
+  constexpr double rowWidth = 1140;
+  constexpr double perWire = 0.004, perFrame = 0.3, perOutput = 0.3, perRow = 1;
+  std::vector<Ports> slopes = estimateSlopes(layout);
+  size_t count = layout.columns.size();
+  std::vector<double> costs(count + 1, INFINITY), needs(count), cuts(count);
+  for (size_t column = 0; column < count; ++column) {
+    if (column > 0)
+      cuts[column - 1] =
+          perWire * double(slopes[column].size()) +
+          perOutput *
+              double(llvm::count_if(layout.columns[column], [&](unsigned item) {
+                return layout.items[item].is(Glyph::Output);
+              }));
+    needs[column] = widths[column] + getGap(slopes[column]);
+  }
+  for (const Layout::PlacedFrame &frame : layout.frames) {
+    needs[frame.first] += 2 * frameSide;
+    for (unsigned column = frame.first; column < frame.last; ++column)
+      cuts[column] += perFrame;
+  }
+  std::vector<unsigned> starts(count + 1);
+  costs[0] = 0;
+  for (size_t end = 1; end <= count; ++end) {
+    double used = 0;
+    for (size_t start = end; start-- > 0;) {
+      if ((used += needs[start]) > rowWidth && start + 1 < end)
+        break;
+      double slack = 1 - used / rowWidth;
+      double cost = costs[start] + perRow + slack * slack + cuts[end - 1];
+      if (cost < costs[end]) {
+        costs[end] = cost;
+        starts[end] = start;
+      }
+    }
+  }
+  std::vector<unsigned> ends;
+  for (size_t end = count; end > 0; end = starts[end])
+    ends.insert(ends.begin(), end);
+  return ends;
 }
 
 } // namespace ncd::svg

@@ -22,7 +22,9 @@ namespace ncd::svg {
 
 /// Between the wires of an array, and between those of two arrays.
 constexpr double pitch = 22, arrayPitch = 38;
-constexpr double arrowWidth = 7, riseWidth = 46;
+/// Above a wire, for its label, and below it.
+constexpr double headroom = 21, footroom = 7;
+constexpr double arrowWidth = 7, riseWidth = 46, frameSide = 10;
 
 /// The height of each of an array's wires.
 using Ports = llvm::SmallVector<double, 4>;
@@ -61,6 +63,8 @@ struct Item {
   /// Links, those into it by operand.
   llvm::SmallVector<unsigned, 2> in, out;
   Shape shape;
+
+  bool is(Glyph glyph) const { return node && node->glyph == glyph; }
 };
 
 /// An array that crosses a gap.
@@ -107,6 +111,13 @@ Row placeRow(const Layout &layout, unsigned first, unsigned last);
 std::vector<Ports> estimateSlopes(const Layout &layout);
 /// The same for one column of a row, exactly.
 Ports getSlopes(const Layout &layout, const Row &row, unsigned column);
+/// A gap is as wide as its steepest wire needs.
+double getGap(const Ports &slopes);
+
+/// The end of each row, for columns so wide. Rows are about equal, and break
+/// where there are few wires and no frame.
+std::vector<unsigned> breakRows(const Layout &layout,
+                                llvm::ArrayRef<double> widths);
 
 struct Panel {
   Canvas canvas;

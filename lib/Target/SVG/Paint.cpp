@@ -10,9 +10,9 @@ using ncd::diagram::Level;
 namespace ncd::svg {
 namespace {
 
-constexpr double rowWidth = 1140, rowSpacing = 30;
-/// What a frame adds at its sides, above and below.
-constexpr double frameSide = 10, frameHead = 20, frameFoot = 12;
+constexpr double rowSpacing = 30;
+/// What a frame adds above and below.
+constexpr double frameHead = 20, frameFoot = 12;
 
 using Labels = std::map<double, Text>;
 
@@ -38,7 +38,6 @@ private:
   double getCentre(const Item &item) const;
   double getLabelStart(const Item &item) const;
   void measureColumns();
-  std::vector<unsigned> breakRows() const;
 
   void paintRow(unsigned first, unsigned last);
   void placeColumns();
@@ -64,15 +63,12 @@ private:
   bool isScalar(unsigned array) const {
     return !circuit.arrays[array].wires[0].axis;
   }
-  bool is(unsigned item, Glyph glyph) const {
-    return layout.items[item].node && layout.items[item].node->glyph == glyph;
-  }
   /// An input at the end of a row waits for the next.
   bool isShown(unsigned item) const {
     const Item &each = layout.items[item];
     if (each.column < row.first)
       return !each.out.empty();
-    return each.column < row.last || !continues() || !is(item, Glyph::Input);
+    return each.column < row.last || !continues() || !each.is(Glyph::Input);
   }
   bool continues() const { return row.last + 1 < layout.columns.size(); }
 
@@ -109,11 +105,9 @@ SmallVector<unsigned> Painter::getResults(const Item &item) const {
 /// Wires are labelled where they change, and before a use after a long way.
 bool Painter::needsLabels(const Item &item) const {
   if (item.node) {
-    const Node *next = item.out.size() == 1
-                           ? layout.items[layout.links[item.out[0]].to].node
-                           : nullptr;
     return item.node->glyph != Glyph::Elementwise || !item.shape.born.empty() ||
-           (next && next->glyph == Glyph::Output) ||
+           (item.out.size() == 1 &&
+            layout.items[layout.links[item.out[0]].to].is(Glyph::Output)) ||
            (!circuit.isKernel &&
             !circuit.arrays[item.node->results[0]].name.empty());
   }
@@ -132,13 +126,22 @@ bool Painter::needsLabels(const Item &item) const {
   });
 }
 
-/// The first label of an axis also gives its size, if `sized` keeps track.
+/// The first label of an axis also gives its size, if `sized` keeps track; it
+/// does not at the start of a later row, which has no glyphs.
 Labels Painter::getLabels(const Item &item, llvm::StringSet<> *sized) const {
   Labels result;
   SmallVector<unsigned> arrays = getResults(item);
   for (auto [index, ports] : llvm::zip(arrays, item.shape.out)) {
     const Array &array = circuit.arrays[index];
     double top = *llvm::min_element(ports);
+    Text name = array.name;
+    if (item.is(Glyph::Input) && !sized)
+      name = item.node->label;
+    // Not on a wire that results share, nor twice.
+    else if ((arrays.size() > 1 && !item.shape.passing.empty()) ||
+             (item.node &&
+              StringRef(item.node->label.str()).ends_with(name.str())))
+      name = {};
     for (auto [wire, height] : llvm::zip(array.wires, ports)) {
       Text label = wire.label;
       if (sized && wire.size) {
@@ -146,15 +149,8 @@ Labels Painter::getLabels(const Item &item, llvm::StringSet<> *sized) const {
         if (sized->insert(label.str() + size).second)
           label += Text(size, Style::Faint);
       }
-      if (height == top && !sized && item.node &&
-          item.node->glyph == Glyph::Input)
-        label =
-            label.empty() ? item.node->label : item.node->label + ":  " + label;
-      else if (height == top && !array.name.empty() &&
-               (arrays.size() == 1 || item.shape.passing.empty()) &&
-               (!item.node ||
-                !StringRef(item.node->label.str()).ends_with(array.name.str())))
-        label = label.empty() ? array.name : array.name + ":  " + label;
+      if (height == top && !name.empty())
+        label = label.empty() ? name : name + ":  " + label;
       result.try_emplace(height, label);
     }
   }
@@ -187,55 +183,6 @@ void Painter::measureColumns() {
             std::max(both.labels, getLabelStart(item) + need - both.glyphs);
     }
   }
-}
-
-/// A gap is as wide as its steepest wire needs.
-static double getGap(const Ports &slopes) {
-  double steepest = slopes.empty() ? 0 : *llvm::max_element(slopes);
-  return steepest > 0 ? std::round(std::min(120.0, 26 + 0.35 * steepest)) : 16;
-}
-
-/// Rows of about equal width, broken where there are few wires and no frame.
-std::vector<unsigned> Painter::breakRows() const {
-  constexpr double perWire = 0.004, perFrame = 0.3, perOutput = 0.3, perRow = 1;
-  std::vector<Ports> slopes = estimateSlopes(layout);
-  size_t count = layout.columns.size();
-  std::vector<double> costs(count + 1, INFINITY), needs(count), cuts(count);
-  for (size_t column = 0; column < count; ++column) {
-    if (column > 0)
-      cuts[column - 1] =
-          perWire * double(slopes[column].size()) +
-          perOutput *
-              double(llvm::count_if(layout.columns[column], [&](unsigned item) {
-                return is(item, Glyph::Output);
-              }));
-    needs[column] =
-        widths[column].glyphs + widths[column].labels + getGap(slopes[column]);
-  }
-  for (const Layout::PlacedFrame &frame : layout.frames) {
-    needs[frame.first] += 2 * frameSide;
-    for (unsigned column = frame.first; column < frame.last; ++column)
-      cuts[column] += perFrame;
-  }
-  std::vector<unsigned> starts(count + 1);
-  costs[0] = 0;
-  for (size_t end = 1; end <= count; ++end) {
-    double used = 0;
-    for (size_t start = end; start-- > 0;) {
-      if ((used += needs[start]) > rowWidth && start + 1 < end)
-        break;
-      double slack = 1 - used / rowWidth;
-      double cost = costs[start] + perRow + slack * slack + cuts[end - 1];
-      if (cost < costs[end]) {
-        costs[end] = cost;
-        starts[end] = start;
-      }
-    }
-  }
-  std::vector<unsigned> ends;
-  for (size_t end = count; end > 0; end = starts[end])
-    ends.insert(ends.begin(), end);
-  return ends;
 }
 
 void Painter::placeColumns() {
@@ -504,9 +451,9 @@ void Painter::paintDashes() {
   auto getReach = [&](unsigned column, unsigned place) {
     Range reach = spans[column];
     for (unsigned item : ArrayRef(layout.columns[column]).slice(place, 2)) {
-      if (is(item, Glyph::Input))
+      if (layout.items[item].is(Glyph::Input))
         reach.low = spans[column].low + widths[column].glyphs;
-      if (is(item, Glyph::Output) || !isShown(item))
+      if (layout.items[item].is(Glyph::Output) || !isShown(item))
         reach.high = spans[column].low;
     }
     return reach;
@@ -563,11 +510,20 @@ void Painter::paintRow(unsigned first, unsigned last) {
   placeColumns();
   Range extent{INFINITY, -INFINITY};
   for (auto [item, y] : row.heights) {
-    const Item &each = layout.items[item];
     if (!isShown(item))
       continue;
-    extent.low = std::min(extent.low, y + each.shape.top);
-    extent.high = std::max(extent.high, y + each.shape.bottom);
+    // Of the column before, only the wires that leave it are drawn.
+    const Shape &shape = layout.items[item].shape;
+    Range own{shape.top, shape.bottom};
+    if (layout.items[item].column < first) {
+      own = {INFINITY, -INFINITY};
+      for (const Ports &ports : shape.out)
+        for (double height : ports)
+          own = {std::min(own.low, height - headroom),
+                 std::max(own.high, height + footroom)};
+    }
+    extent = {std::min(extent.low, y + own.low),
+              std::max(extent.high, y + own.high)};
   }
   paintFrames(extent);
   paintWoven(extent);
@@ -605,7 +561,9 @@ Panel Painter::run() {
   panel.size = {title.getWidth(labelSize), 2 * labelSize};
   measureColumns();
   unsigned first = 0;
-  for (unsigned end : breakRows())
+  auto needs = llvm::map_to_vector(
+      widths, [](Widths each) { return each.glyphs + each.labels; });
+  for (unsigned end : breakRows(layout, needs))
     paintRow(std::exchange(first, end), end - 1);
   return std::move(panel);
 }

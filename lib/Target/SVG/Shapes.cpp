@@ -7,8 +7,6 @@ using namespace mlir;
 namespace ncd::svg {
 namespace {
 
-/// The room that a label takes above its wire.
-constexpr double headroom = 21, footroom = 7;
 constexpr double captionHeight = 17, loopHeight = 9;
 
 /// A wire of an operand.

@@ -185,9 +185,13 @@ static void takeWovenAxes(Circuit &circuit) {
     return;
   for (const Wire &wire : std::vector(arrays[0]->wires)) {
     auto isWire = [&](const Wire &other) { return other.axis == wire.axis; };
+    auto isCut = [&](const Wire &other) {
+      return isWire(other) &&
+             (other.label.str() != wire.label.str() || other.size != wire.size);
+    };
     auto hasIt = [&](const Array *array) {
       return array->type.find(wire.axis) && array->type.getRank() > 1 &&
-             (array->type.isGlobal() || llvm::none_of(array->wires, isWire));
+             llvm::none_of(array->wires, isCut);
     };
     auto passesIt = [&](const Node &node) {
       return node.glyph == Glyph::Transfer || node.glyph == Glyph::Output ||

@@ -1,4 +1,4 @@
-"""Checks pictures as a browser sets them: geometry.py A.svg B.svg ...
+"""Checks pictures as a browser sets them: geometry.py A.svg B.html ...
 
 Prints each picture's faults, and how many times its wires cross.
 """
@@ -24,8 +24,9 @@ MEASURE = """
                                 baseline: +e.getAttribute('y')})),
       wires: all('.wire', e => ({d: e.getAttribute('d'),
                                  loop: !!e.parentNode.querySelector(':scope > title ~ .glyph')})),
-      dashes: all('.tuple', e => ({d: e.getAttribute('d')})),
+      dashes: all('.tuple, .roof', e => ({d: e.getAttribute('d')})),
       glyphs: all('.glyph', e => ({})),
+      frames: all('.frame, .mark, .bar', e => ({})),
     };
   });
 """
@@ -40,6 +41,9 @@ def trace(path):
         if command == "C":
             a, b, c, d = points[-1], *given
             given = (1 - t) ** 3 * a + 3 * (1 - t) ** 2 * t * b + 3 * (1 - t) * t**2 * c + t**3 * d
+        elif command == "L" and np.all(given[0] != points[-1]):
+            # A slanted line fills little of its box.
+            given = np.linspace(points[-1], given[0], 200)[1:]
         points.extend(given)
     return np.array(points) + path["shift"]
 
@@ -95,8 +99,9 @@ class Lines:
 
 def find_faults(picture, wires):
     dashes = Lines(picture["dashes"])
-    boxes = [ink(text) for text in picture["texts"]]
+    boxes = np.array([ink(text) for text in picture["texts"]])
     glyphs = [glyph["box"] for glyph in picture["glyphs"]]
+    outlines = np.reshape(glyphs + [frame["box"] for frame in picture["frames"]], (-1, 4))
     for text, box in zip(picture["texts"], boxes, strict=True):
         name = f"the text {text['text']!r} at {box[0]:.0f}, {box[3]:.0f}"
         if overlap(boxes, box).sum() > 1:
@@ -105,9 +110,9 @@ def find_faults(picture, wires):
             yield f"{name} meets a line"
         if not all(inside(corner, [0, 0, *picture["size"]]) for corner in (box[:2], box[2:])):
             yield f"{name} leaves the picture"
-        for index in np.flatnonzero(overlap(glyphs, box)):
-            if not (inside(box[:2], glyphs[index]) and inside(box[2:], glyphs[index])):
-                yield f"{name} crosses the edge of a glyph"
+        for index in np.flatnonzero(overlap(outlines, box)):
+            if not (inside(box[:2], outlines[index]) and inside(box[2:], outlines[index])):
+                yield f"{name} crosses the edge of a shape"
     for box in glyphs:
         name = f"the glyph at {box[0]:.0f}, {box[1]:.0f}"
         if overlap(glyphs, box).sum() > 1:
@@ -123,13 +128,15 @@ def find_faults(picture, wires):
 
 
 def main():
-    paths = [pathlib.Path(name) for name in sys.argv[1:]]
-    for path in paths:
-        ET.parse(path)
-    page = "".join(f"<div>{path.read_text(encoding='utf-8')}</div>" for path in paths)
+    names, page = [], ""
+    for path in map(pathlib.Path, sys.argv[1:]):
+        for source in re.findall(r"<svg.*?</svg>", path.read_text(encoding="utf-8"), re.DOTALL):
+            ET.fromstring(source)
+            names.append(path.stem)
+            page += f"<div>{source}</div>"
     pictures = evaluate('<!DOCTYPE html><meta charset="utf-8">' + page, MEASURE)
     failed = False
-    for path, picture in zip(paths, pictures, strict=True):
+    for name, picture in zip(names, pictures, strict=True):
         picture["wires"] = [
             {**path, "d": "M" + part}
             for path in picture["wires"]
@@ -137,11 +144,11 @@ def main():
         ]
         wires = Lines(picture["wires"])
         for fault in find_faults(picture, wires):
-            print(f"{path.stem}: {fault}")
+            print(f"{name}: {fault}")
             failed = True
         width, height = picture["size"]
         crossings = len(wires.crossings(wires)) // 2
-        print(f"{path.stem}: {crossings} crossings, {width:.0f} by {height:.0f}")
+        print(f"{name}: {crossings} crossings, {width:.0f} by {height:.0f}")
     return failed
 
 
