@@ -109,6 +109,11 @@ function(ncd_use_mlir target)
   add_dependencies(${target} ncd-generated)
 endfunction()
 
+# libstdc++ 12's own stable_sort calls a function that it deprecates.
+function(ncd_allow_stable_sort target)
+  target_compile_options(${target} PRIVATE -Wno-deprecated-declarations)
+endfunction()
+
 # ncd_add_library(<name> [NO_MLIR] <sources>... [LINK <libraries>...])
 function(ncd_add_library name)
   cmake_parse_arguments(ARG "NO_MLIR" "" "LINK" ${ARGN})

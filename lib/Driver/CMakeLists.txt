@@ -8,5 +8,5 @@ ncd_add_library(NCDDriver
   Overlap.cpp
   Page.cpp
   Tune.cpp
-  LINK NCDDiagramReverse NCDPipelines NCDReference NCDRuntime NCDTargetSVG
+  LINK NCDReverse NCDPipelines NCDReference NCDRuntime NCDTargetSVG
 )

@@ -1,5 +1,6 @@
 //===- Compare.cpp - One program on several GPUs, or in several types -----===//
 
+#include "ncd/Dialect/Diagram/Build/ArrayBuilder.h"
 #include "ncd/Driver/Explain.h"
 #include "ncd/Schedule/Text.h"
 
@@ -26,17 +27,9 @@ static FloatType parseFloatType(StringRef name, MLIRContext *context) {
 /// A cast whose types have changed may now go the other way, or nowhere.
 static void repairCast(Operation *op) {
   OpBuilder builder(op);
-  Value value = op->getOperand(0);
-  Type to = op->getResult(0).getType();
-  if (value.getType() != to &&
-      value.getType().getIntOrFloatBitWidth() == to.getIntOrFloatBitWidth())
-    value = arith::ExtFOp::create(builder, op->getLoc(), builder.getF64Type(),
-                                  value);
-  if (value.getType().getIntOrFloatBitWidth() < to.getIntOrFloatBitWidth())
-    value = arith::ExtFOp::create(builder, op->getLoc(), to, value);
-  else if (value.getType() != to)
-    value = arith::TruncFOp::create(builder, op->getLoc(), to, value);
-  op->getResult(0).replaceAllUsesWith(value);
+  Value result = op->getResult(0);
+  result.replaceAllUsesWith(convertScalar(builder, op->getLoc(),
+                                          op->getOperand(0), result.getType()));
   op->erase();
 }
 

@@ -3,7 +3,7 @@
 #include "ncd/Driver/Draw.h"
 
 #include "ncd/Dialect/Diagram/Transforms/Decompose.h"
-#include "ncd/Dialect/Diagram/Transforms/Reverse.h"
+#include "ncd/Reverse/Reverse.h"
 #include "ncd/Target/SVG/Translate.h"
 
 using namespace mlir;

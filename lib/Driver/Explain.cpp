@@ -2,6 +2,7 @@
 
 #include "ncd/Driver/Explain.h"
 
+#include "ncd/Dialect/Diagram/Analysis/Derivation.h"
 #include "ncd/Schedule/Text.h"
 
 using namespace mlir;
@@ -98,13 +99,9 @@ void Explanation::print(raw_ostream &os) const {
       printSection(os << "\n", section, 2);
   }
   printSection(os << "\n", describeTotal(), 0);
-  if (auto notes = function->getAttrOfType<ArrayAttr>(derivationAttrName)) {
-    Section section{"Storing or recomputing for the backward pass"};
-    for (Attribute note : notes)
-      if (auto line = dyn_cast<StringAttr>(note))
-        section.lines.push_back(line.str());
-    printSection(os << "\n", section, 0);
-  }
+  if (std::vector<std::string> notes = getDerivation(function); !notes.empty())
+    printSection(os << "\n",
+                 {"Storing or recomputing for the backward pass", notes}, 0);
 }
 
 void Explanation::printBriefly(raw_ostream &os) const {

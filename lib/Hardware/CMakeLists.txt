@@ -1,9 +1,12 @@
 # The descriptions are compiled in, so that the tools need no data folder.
+file(GLOB descriptions CONFIGURE_DEPENDS gpus/*.json)
+list(TRANSFORM descriptions REPLACE "^.*/(.*)[.]json$" "\\1" OUTPUT_VARIABLE names)
+list(SORT names)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${descriptions})
 set(entries "")
-foreach(gpu a100 a100-40gb h100 h200 h800 rtx3090 rtx4090)
+foreach(gpu IN LISTS names)
   file(READ gpus/${gpu}.json text)
   string(APPEND entries "{\"${gpu}\", R\"json(${text})json\"},\n")
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS gpus/${gpu}.json)
 endforeach()
 file(CONFIGURE OUTPUT BuiltinGpus.inc CONTENT "${entries}" @ONLY)
 

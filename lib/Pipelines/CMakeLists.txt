@@ -5,7 +5,7 @@ ncd_add_library(NCDPipelines
   Registration.cpp
   TilesToNVVM.cpp
   LINK
-  NCDDiagramReverse
+  NCDReverse
   NCDDiagramToLinalg
   NCDLinalgToDiagram
   NCDSchedule

@@ -6,11 +6,11 @@
 #include "ncd/Conversion/LinalgToDiagram/LinalgToDiagram.h"
 #include "ncd/Dialect/Diagram/IR/Diagram.h"
 #include "ncd/Dialect/Diagram/Transforms/Decompose.h"
-#include "ncd/Dialect/Diagram/Transforms/Reverse.h"
 #include "ncd/Dialect/Tile/IR/Tile.h"
 #include "ncd/Pipelines/Offload.h"
 #include "ncd/Pipelines/Pipelines.h"
 #include "ncd/Pipelines/TilesToNVVM.h"
+#include "ncd/Reverse/Reverse.h"
 #include "ncd/Schedule/Passes.h"
 #include "ncd/Target/PTX/Translate.h"
 

@@ -1,7 +1,9 @@
 ncd_add_library(NCDSchedule
-  Cuts.cpp
+  Alternatives.cpp
   Loops.cpp
   Passes.cpp
+  Pinner.cpp
+  Pins.cpp
   Report.cpp
   Schedule.cpp
   Search.cpp

@@ -2,6 +2,7 @@
 
 #include "ncd/Schedule/Passes.h"
 
+#include "ncd/Dialect/Diagram/Analysis/Derivation.h"
 #include "ncd/Dialect/Diagram/Transforms/Decompose.h"
 #include "ncd/Schedule/Report.h"
 #include "ncd/Schedule/Schedule.h"
@@ -22,6 +23,11 @@ namespace ncd {
 static void remark(KernelOp kernel, ArrayRef<std::string> lines) {
   for (const std::string &line : lines)
     emitRemark(kernel.getLoc(), kernel.getName() + ": " + line);
+}
+
+static void remarkOnDerivations(func::FuncOp function) {
+  for (KernelOp kernel : function.getOps<KernelOp>())
+    remark(kernel, getDerivation(kernel));
 }
 
 namespace {
@@ -48,17 +54,20 @@ struct GpuPass : Base {
 };
 
 /// Applies a transform to each kernel.
-template <typename Base, LogicalResult (*transform)(KernelOp, const Budget &)>
+template <typename Base,
+          LogicalResult (*transform)(KernelOp, AxisSizes &, const Budget &)>
 struct KernelPass : GpuPass<Base> {
   using GpuPass<Base>::GpuPass;
 
   LogicalResult runOnFunction(func::FuncOp function, const Gpu &gpu) override {
+    FailureOr<AxisSizes> sizes = AxisSizes::compute(function);
+    if (failed(sizes))
+      return failure();
     for (KernelOp kernel : llvm::to_vector(function.getOps<KernelOp>()))
-      if (failed(transform(kernel, getBudget(gpu))))
+      if (failed(transform(kernel, *sizes, getBudget(gpu))))
         return failure();
     if (this->remarks)
-      for (KernelOp kernel : function.getOps<KernelOp>())
-        remark(kernel, getDerivation(kernel));
+      remarkOnDerivations(function);
     return success();
   }
 };
@@ -91,8 +100,7 @@ struct DiagramFusePass : GpuPass<impl::DiagramFusePassBase<DiagramFusePass>> {
     if (failed(cutIntoKernels(function, gpu)))
       return failure();
     if (remarks)
-      for (KernelOp kernel : function.getOps<KernelOp>())
-        remark(kernel, getDerivation(kernel));
+      remarkOnDerivations(function);
     return success();
   }
 };

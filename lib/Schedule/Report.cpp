@@ -3,7 +3,6 @@
 #include "ncd/Schedule/Report.h"
 
 #include "Names.h"
-#include "ncd/Dialect/Diagram/Transforms/Transforms.h"
 #include "ncd/Schedule/Text.h"
 
 using namespace mlir;
@@ -51,15 +50,6 @@ struct Reporter {
 };
 
 } // namespace
-
-std::vector<std::string> getDerivation(KernelOp kernel) {
-  Lines lines;
-  if (auto said = kernel->getAttrOfType<ArrayAttr>(derivationAttrName))
-    for (Attribute line : said)
-      if (auto words = dyn_cast<StringAttr>(line))
-        lines.push_back(words.str());
-  return lines;
-}
 
 std::string Reporter::equate(StringRef name, const Formula &formula,
                              StringRef unit) const {

@@ -3,10 +3,10 @@
 #include "Compiler.h"
 
 #include "ncd/Dialect/Diagram/Transforms/Decompose.h"
-#include "ncd/Dialect/Diagram/Transforms/Reverse.h"
 #include "ncd/Driver/Draw.h"
 #include "ncd/Driver/Explain.h"
 #include "ncd/Registration.h"
+#include "ncd/Reverse/Reverse.h"
 
 using namespace mlir;
 

@@ -14,9 +14,6 @@ struct Section {
   std::vector<std::string> lines;
 };
 
-/// What the transforms said of a kernel.
-std::vector<std::string> getDerivation(diagram::KernelOp kernel);
-
 /// The kernel as loops, with the subloops of its matrix products.
 Section describeLoops(const diagram::KernelCost &cost);
 

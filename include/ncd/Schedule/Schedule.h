@@ -4,7 +4,7 @@
 #define NCD_SCHEDULE_SCHEDULE_H
 
 #include "ncd/Dialect/Diagram/Transforms/Transforms.h"
-#include "ncd/Schedule/Search.h"
+#include "ncd/Schedule/Pins.h"
 
 namespace ncd {
 
@@ -14,32 +14,6 @@ diagram::Budget getBudget(const Gpu &gpu);
 /// Fuses a decomposed function into kernels. Where fusion's choice of cuts
 /// hangs on its rough prices, the predicted time of each alternative decides.
 mlir::LogicalResult cutIntoKernels(mlir::func::FuncOp function, const Gpu &gpu);
-
-/// A value that a user gives a parameter.
-struct Pin {
-  /// Empty for every kernel that has the parameter.
-  std::string kernel;
-  /// A parameter, or an axis that one cuts.
-  std::string name;
-  int64_t value = 0;
-
-  /// Reads `[kernel:]name=value`.
-  static llvm::Expected<Pin> parse(llvm::StringRef spelling);
-};
-
-/// The choices of an earlier compilation, perhaps at other sizes.
-struct Plan {
-  static constexpr int64_t version = 1;
-
-  struct Kernel {
-    std::string name;
-    Parameters parameters;
-  };
-  std::vector<Kernel> kernels;
-
-  /// Reads what `ncd explain --json` writes.
-  static llvm::Expected<Plan> parse(llvm::StringRef json);
-};
 
 /// A bound kernel, and how it came to be so.
 struct Choice {

@@ -181,7 +181,8 @@ LogicalResult FunctionLowering::lower(KernelOp kernel) {
   }
   OpBuilder::InsertionGuard guard(b);
   return lowerKernel(
-      b, kernel, {[&](Value array) { return buffers.at(array); }, getExtent});
+      b, kernel, sizes,
+      {[&](Value array) { return buffers.at(array); }, getExtent});
 }
 
 LogicalResult FunctionLowering::lower(func::ReturnOp op) {

@@ -336,12 +336,8 @@ LogicalResult KernelLowering::run() {
 }
 
 LogicalResult lowerKernel(OpBuilder &builder, KernelOp kernel,
-                          const HostValues &host) {
-  FailureOr<AxisSizes> sizes =
-      AxisSizes::compute(kernel->getParentOfType<func::FuncOp>());
-  if (failed(sizes))
-    return failure();
-  return KernelLowering(builder, kernel, host, *sizes).run();
+                          const AxisSizes &sizes, const HostValues &host) {
+  return KernelLowering(builder, kernel, host, sizes).run();
 }
 
 } // namespace ncd::diagram

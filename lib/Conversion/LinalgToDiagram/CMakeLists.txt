@@ -1,5 +1,6 @@
 ncd_add_library(NCDLinalgToDiagram
   Flatten.cpp
+  Folds.cpp
   Importer.cpp
   Indices.cpp
   LinalgToDiagram.cpp

@@ -131,10 +131,6 @@ struct Reduction {
 };
 mlir::Value importReduction(Importer &importer, Scope &scope,
                             const Reduction &reduction);
-/// If a body adds a term to result `number`, that term.
-mlir::Value matchSummand(mlir::linalg::LinalgOp op, unsigned number);
-/// Whether a scalar of the op's body depends on any result's value so far.
-bool isCarried(mlir::linalg::LinalgOp op, mlir::Value scalar);
 
 /// Cancels each split of an axis against the merge that made it.
 void unmergeAxes(Importer &importer, mlir::func::FuncOp function);

@@ -4,8 +4,6 @@
 
 #include "mlir/IR/Matchers.h"
 
-#include <cmath>
-
 using namespace mlir;
 
 namespace ncd::diagram::importing {
@@ -47,11 +45,10 @@ AffineExpr Scope::findIndex(Value integer) {
     return {};
   // An expression does not wrap around, so the arithmetic must not either.
   Type type = integer.getType();
-  int width = type.isIndex() ? 64 : int(type.getIntOrFloatBitWidth());
-  IndexSpace::Range range = importer.space.getRange(index);
-  double limit = std::ldexp(1, width - 1);
-  bool fits = range.low >= -limit && range.high < limit;
-  return fits || width == 64 || (width == 32 && importer.space.isSize(index))
+  return type.isIndex() || type.isInteger(64) ||
+                 importer.space.getRange(index).isWithin(
+                     IndexRange::of(type)) ||
+                 (type.isInteger(32) && importer.space.isSize(index))
              ? index
              : AffineExpr();
 }
@@ -67,7 +64,7 @@ AffineExpr Scope::findArithmetic(Operation *op) {
     return operand(no) + (operand(yes) - operand(no)) * condition;
   };
   auto isNatural = [&](unsigned number) {
-    return space.getRange(operand(number)).low >= 0;
+    return space.getRange(operand(number)).lower >= 0;
   };
   if (isa<arith::IndexCastOp, arith::ExtSIOp, arith::TruncIOp>(op))
     return operand(0);
@@ -114,14 +111,14 @@ AffineExpr Scope::findArithmetic(Operation *op) {
 
 AffineExpr Scope::findQuotient(Operation *op, AffineExpr lhs, AffineExpr rhs) {
   IndexSpace &space = importer.space;
-  if (!space.isSize(rhs) || space.getRange(rhs).low < 0 || rhs == 0)
+  if (!space.isSize(rhs) || space.getRange(rhs).lower < 0 || rhs == 0)
     return {};
   if (isa<arith::FloorDivSIOp>(op))
     return lhs.floorDiv(rhs);
   if (isa<arith::CeilDivSIOp>(op))
     return lhs.ceilDiv(rhs);
   bool remainder = isa<arith::RemSIOp, arith::RemUIOp>(op);
-  if (space.getRange(lhs).low >= 0) {
+  if (space.getRange(lhs).lower >= 0) {
     if (remainder)
       return lhs % rhs;
     return isa<arith::CeilDivUIOp>(op) ? lhs.ceilDiv(rhs) : lhs.floorDiv(rhs);
@@ -138,13 +135,13 @@ AffineExpr Scope::findQuotient(Operation *op, AffineExpr lhs, AffineExpr rhs) {
 
 AffineExpr Scope::isLess(AffineExpr lhs, AffineExpr rhs) {
   IndexSpace &space = importer.space;
-  IndexSpace::Range left = space.getRange(lhs), right = space.getRange(rhs);
-  if (left.high < right.low || left.low > right.high)
-    return space.number(left.high < right.low);
+  IndexRange left = space.getRange(lhs), right = space.getRange(rhs);
+  if (left.upper < right.lower || left.lower > right.upper)
+    return space.number(left.upper < right.lower);
   AffineExpr difference = space.simplify(lhs - rhs);
-  IndexSpace::Range range = space.getRange(difference);
-  if (range.high < 0 || range.low >= 0)
-    return space.number(range.high < 0);
+  IndexRange range = space.getRange(difference);
+  if (range.upper < 0 || range.lower >= 0)
+    return space.number(range.upper < 0);
   if (!space.isSize(difference))
     return {};
   // No size comes near the divisor, so the quotient is the sign.
@@ -158,7 +155,7 @@ AffineExpr Scope::findComparison(arith::CmpIOp op) {
   Predicate predicate = op.getPredicate();
   AffineExpr lhs = getIndex(op.getLhs()), rhs = getIndex(op.getRhs());
   if (predicate >= Predicate::ult &&
-      std::min(space.getRange(lhs).low, space.getRange(rhs).low) < 0)
+      std::min(space.getRange(lhs).lower, space.getRange(rhs).lower) < 0)
     return {};
   AffineExpr less = isLess(lhs, rhs), more = isLess(rhs, lhs);
   auto negate = [](AffineExpr flag) { return flag ? 1 - flag : flag; };

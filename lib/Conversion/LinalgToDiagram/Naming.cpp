@@ -3,6 +3,7 @@
 #include "Importer.h"
 
 #include "ncd/Dialect/Diagram/Build/AxisNames.h"
+#include "ncd/Dialect/Diagram/Build/Rewriting.h"
 
 #include "llvm/ADT/EquivalenceClasses.h"
 

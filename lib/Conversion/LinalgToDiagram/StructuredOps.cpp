@@ -1,5 +1,6 @@
 //===- StructuredOps.cpp - Importing linalg's loop nests ------------------===//
 
+#include "Folds.h"
 #include "Importer.h"
 
 using namespace mlir;

@@ -7,7 +7,7 @@
 
 #include "Importer.h"
 
-#include "ncd/Dialect/Diagram/Build/AxisNames.h"
+#include "ncd/Dialect/Diagram/Build/Rewriting.h"
 
 using namespace mlir;
 

@@ -8,6 +8,4 @@ ncd_add_library(NCDDiagram
 )
 add_subdirectory(Analysis)
 add_subdirectory(Build)
-add_subdirectory(Transforms/Decompose)
 add_subdirectory(Transforms)
-add_subdirectory(Transforms/Reverse)

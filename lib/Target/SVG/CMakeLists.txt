@@ -17,3 +17,4 @@ ncd_add_library(NCDTargetSVG
   Translate.cpp
   LINK NCDDiagramAnalysis
 )
+ncd_allow_stable_sort(NCDTargetSVG)

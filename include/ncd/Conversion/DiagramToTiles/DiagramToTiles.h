@@ -3,7 +3,7 @@
 #ifndef NCD_CONVERSION_DIAGRAMTOTILES_DIAGRAMTOTILES_H
 #define NCD_CONVERSION_DIAGRAMTOTILES_DIAGRAMTOTILES_H
 
-#include "ncd/Dialect/Diagram/IR/Diagram.h"
+#include "ncd/Dialect/Diagram/Analysis/AxisSizes.h"
 
 namespace ncd::diagram {
 
@@ -19,7 +19,7 @@ struct HostValues {
 /// itself is left as it is. Uses the affine, arith, bufferization, gpu, linalg,
 /// math, memref, scf and tensor dialects.
 mlir::LogicalResult lowerKernel(mlir::OpBuilder &builder, KernelOp kernel,
-                                const HostValues &host);
+                                const AxisSizes &sizes, const HostValues &host);
 
 } // namespace ncd::diagram
 

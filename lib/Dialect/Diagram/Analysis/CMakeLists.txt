@@ -1,6 +1,9 @@
 ncd_add_library(NCDDiagramAnalysis
   AxisSizes.cpp
+  Derivation.cpp
+  NominalSizes.cpp
   Pieces.cpp
+  Ranges.cpp
   LINK NCDDiagram
 )
 add_subdirectory(Cost)

@@ -2,5 +2,6 @@ ncd_add_library(NCDDiagramBuild
   ArrayBuilder.cpp
   AxisNames.cpp
   IndexSpace.cpp
-  LINK NCDDiagram
+  Rewriting.cpp
+  LINK NCDDiagramAnalysis
 )

@@ -168,41 +168,14 @@ bool IndexSpace::isSize(AffineExpr expr) const {
                       [&](AffineExpr leaf) { return bool(getExtent(leaf)); });
 }
 
-IndexSpace::Range IndexSpace::getLeafRange(AffineExpr leaf) const {
-  if (std::optional<int64_t> value = getNumber(leaf))
-    return {double(*value), double(*value)};
-  if (Value array = getArray(leaf)) {
-    Type type = arrayTypeOf(array).getElementType();
-    int width = type.isIndex() ? 64 : int(type.getIntOrFloatBitWidth());
-    return {-std::ldexp(1, width - 1), std::ldexp(1, width - 1) - 1};
-  }
-  Axis axis = getAxis(leaf);
-  bool bounded = axis.name && !axis.isDynamic();
-  return {0, double(bounded ? std::max<int64_t>(axis.size - 1, 0) : maxSize)};
-}
-
-IndexSpace::Range IndexSpace::getRange(AffineExpr expr) const {
-  auto binary = dyn_cast<AffineBinaryOpExpr>(expr);
-  if (!binary)
-    return getLeafRange(expr);
-  Range lhs = getRange(binary.getLHS()), rhs = getRange(binary.getRHS());
-  AffineExprKind kind = expr.getKind();
-  if (kind == AffineExprKind::Add)
-    return {lhs.low + rhs.low, lhs.high + rhs.high};
-  if (kind != AffineExprKind::Mul)
-    rhs = {std::max(rhs.low, 1.0), std::max(rhs.high, 1.0)};
-  if (kind == AffineExprKind::Mod)
-    return {0, std::min(rhs.high - 1, lhs.low >= 0 ? lhs.high : rhs.high)};
-  auto apply = [&](double a, double b) {
-    if (kind == AffineExprKind::Mul)
-      return a * b;
-    return kind == AffineExprKind::FloorDiv ? std::floor(a / b)
-                                            : std::ceil(a / b);
-  };
-  auto [low, high] =
-      std::minmax({apply(lhs.low, rhs.low), apply(lhs.low, rhs.high),
-                   apply(lhs.high, rhs.low), apply(lhs.high, rhs.high)});
-  return {low, high};
+IndexRange IndexSpace::getRange(AffineExpr expr) const {
+  return computeRange(expr, [&](AffineExpr leaf) -> IndexRange {
+    if (Value array = getArray(leaf))
+      return IndexRange::of(arrayTypeOf(array).getElementType());
+    Axis axis = getAxis(leaf);
+    bool bounded = axis.name && !axis.isDynamic();
+    return {0, double(bounded ? std::max<int64_t>(axis.size - 1, 0) : maxSize)};
+  });
 }
 
 bool IndexSpace::isWithin(AffineExpr expr, AffineExpr size) {
@@ -212,8 +185,8 @@ bool IndexSpace::isWithin(AffineExpr expr, AffineExpr size) {
     if (Axis axis = getAxis(leaf); axis.name)
       mirrored[leaf] = sizeOf(axis) - 1 - leaf;
   auto isNatural = [&](AffineExpr value) {
-    return getRange(simplify(value)).low >= 0 ||
-           getRange(simplify(value.replace(mirrored))).low >= 0;
+    return getRange(simplify(value)).lower >= 0 ||
+           getRange(simplify(value.replace(mirrored))).lower >= 0;
   };
   auto binary = dyn_cast<AffineBinaryOpExpr>(expr);
   if (expr.getKind() == AffineExprKind::Mod && binary.getRHS() == size)
@@ -271,10 +244,10 @@ AffineExpr IndexSpace::simplify(AffineExpr expr) {
   if (kind != AffineExprKind::CeilDiv)
     if (auto digits = divideDigits(lhs, rhs))
       return remainder ? digits->second : digits->first;
-  Range quotient = getRange(remainder ? lhs.floorDiv(rhs) : expr);
-  if (quotient.low != quotient.high || std::abs(quotient.low) > maxSize)
+  IndexRange quotient = getRange(remainder ? lhs.floorDiv(rhs) : expr);
+  if (quotient.lower != quotient.upper || std::abs(quotient.lower) > maxSize)
     return expr;
-  AffineExpr known = number(int64_t(quotient.low));
+  AffineExpr known = number(int64_t(quotient.lower));
   return remainder ? simplify(lhs - known * rhs) : known;
 }
 

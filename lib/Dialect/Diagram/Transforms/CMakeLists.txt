@@ -1,23 +1,27 @@
+add_subdirectory(Decompose)
+
 ncd_add_library(NCDDiagramTransforms
-  Accumulators.cpp
-  Approximate.cpp
-  AxisRoles.cpp
-  Cuts.cpp
-  Estimate.cpp
-  Formulas.cpp
-  Fuse.cpp
-  IndexAlgebra.cpp
-  Masks.cpp
-  Predicates.cpp
-  Schedule.cpp
-  Separation.cpp
+  Axes/AxisRoles.cpp
+  Axes/TiledAxes.cpp
+  Fusion/Cuts.cpp
+  Fusion/Estimate.cpp
+  Fusion/Fuse.cpp
   Split.cpp
-  Streams.cpp
-  TermReader.cpp
-  TermWriter.cpp
-  Terms.cpp
-  TiledAxes.cpp
-  LINK NCDDiagramAnalysis
+  Streams/Accumulators.cpp
+  Streams/Approximate.cpp
+  Streams/Masks.cpp
+  Streams/Separation.cpp
+  Streams/Streams.cpp
+  Terms/AxisClasses.cpp
+  Terms/Formulas.cpp
+  Terms/IndexAlgebra.cpp
+  Terms/Predicates.cpp
+  Terms/Queries.cpp
+  Terms/TermReader.cpp
+  Terms/TermWriter.cpp
+  Terms/Terms.cpp
+  TileAndStream.cpp
+  LINK NCDDiagramBuild
 )
-# libstdc++ 12's own stable_sort calls a function that it deprecates.
-target_compile_options(NCDDiagramTransforms PRIVATE -Wno-deprecated-declarations)
+target_include_directories(NCDDiagramTransforms PRIVATE .)
+ncd_allow_stable_sort(NCDDiagramTransforms)

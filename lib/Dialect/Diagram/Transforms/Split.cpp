@@ -1,8 +1,10 @@
 //===- Split.cpp - Sharing one stream among several blocks ----------------===//
 
-#include "TermWriter.h"
+#include "Terms/TermWriter.h"
 
+#include "ncd/Dialect/Diagram/Analysis/Derivation.h"
 #include "ncd/Dialect/Diagram/Analysis/Pieces.h"
+#include "ncd/Dialect/Diagram/Build/Rewriting.h"
 #include "ncd/Dialect/Diagram/Transforms/Transforms.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -52,12 +54,6 @@ bool canSplit(KernelOp kernel) {
                                                            Level::Registers))
                       .size() <= 2;
          });
-}
-
-static void eraseDeadOps(Block &block) {
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
-    if (isOpTriviallyDead(&op))
-      op.erase();
 }
 
 /// A name for the axis of the splits that the kernel does not use.
@@ -197,12 +193,13 @@ SmallVector<KernelOp> splitKernel(KernelOp kernel) {
                        builder.getI64IntegerAttr(1));
   KernelOp first = createPartsKernel(kernel, parts);
   mergeParts(kernel, first, parts);
-  addNotes(first,
-           llvm::formatv("split the stream among {0} blocks", splits).str());
-  addNotes(kernel, llvm::formatv("merge the {0} accumulators in order, and "
-                                 "finish",
-                                 splits)
-                       .str());
+  addToDerivation(
+      first, llvm::formatv("split the stream among {0} blocks", splits).str());
+  addToDerivation(kernel,
+                  llvm::formatv("merge the {0} accumulators in order, and "
+                                "finish",
+                                splits)
+                      .str());
   return {first, kernel};
 }
 

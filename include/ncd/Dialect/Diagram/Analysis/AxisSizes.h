@@ -34,9 +34,11 @@ public:
   }
   mlir::AffineExpr getSize(Axis axis) const;
 
+  /// Takes in the sizes that an op gives, such as one that was added since.
+  void defineFrom(mlir::Operation *op);
+
 private:
   void define(mlir::StringAttr axis, mlir::AffineExpr size);
-  void defineFrom(mlir::Operation *op);
 
   llvm::SmallVector<Source> sources;
   llvm::SmallVector<Requirement> requirements;

@@ -19,17 +19,8 @@ void renameAxes(mlir::Operation *op,
 void renameAxes(mlir::func::FuncOp function,
                 llvm::function_ref<mlir::StringAttr(mlir::StringAttr)> rename);
 
-/// Writes out, as `diagram.axis` ops, the sizes that views and concatenations
-/// give to dynamic axes, so that those ops can be replaced or erased.
-void declareImpliedSizes(mlir::func::FuncOp function);
-
 /// The axis along which each input is joined.
 llvm::SmallVector<Axis> getJoinedAxes(ConcatOp op);
-
-/// Erases unused ops, views and maps that change nothing, ops that repeat an
-/// earlier one, and `diagram.axis` ops that say nothing new. Implied sizes must
-/// have been declared.
-void removeRedundantOps(mlir::func::FuncOp function);
 
 } // namespace ncd::diagram
 

@@ -3,6 +3,7 @@
 #ifndef NCD_DIALECT_DIAGRAM_BUILD_INDEXSPACE_H
 #define NCD_DIALECT_DIAGRAM_BUILD_INDEXSPACE_H
 
+#include "ncd/Dialect/Diagram/Analysis/Ranges.h"
 #include "ncd/Dialect/Diagram/IR/Diagram.h"
 
 namespace ncd::diagram {
@@ -14,11 +15,6 @@ class IndexSpace {
 public:
   /// No dynamic axis is longer than this.
   static constexpr int64_t maxSize = int64_t(1) << 40;
-
-  /// Bounds on an expression. They are rounded beyond 2^53, but never wrap.
-  struct Range {
-    double low, high;
-  };
 
   /// Expressions in the form that an indexed op stores.
   struct Local {
@@ -57,7 +53,7 @@ public:
   llvm::SmallVector<Axis> getAxes(llvm::ArrayRef<mlir::AffineExpr> exprs) const;
   /// Whether the expression holds only numbers and sizes.
   bool isSize(mlir::AffineExpr expr) const;
-  Range getRange(mlir::AffineExpr expr) const;
+  IndexRange getRange(mlir::AffineExpr expr) const;
   /// Whether `0 <= expr < size` is known to hold.
   bool isWithin(mlir::AffineExpr expr, mlir::AffineExpr size);
   /// Cancels terms, and the quotients and remainders that ranges decide.
@@ -72,7 +68,6 @@ private:
   using Symbol = llvm::PointerUnion<mlir::Value, mlir::StringAttr>;
   mlir::AffineExpr getSymbol(Symbol symbol);
   llvm::SmallVector<mlir::AffineExpr> getSizes(mlir::ArrayAttr extents);
-  Range getLeafRange(mlir::AffineExpr leaf) const;
   /// The quotient and the remainder, if each term belongs to one of them.
   std::optional<std::pair<mlir::AffineExpr, mlir::AffineExpr>>
   divideDigits(mlir::AffineExpr dividend, mlir::AffineExpr divisor);

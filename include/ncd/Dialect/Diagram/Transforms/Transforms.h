@@ -3,13 +3,9 @@
 #ifndef NCD_DIALECT_DIAGRAM_TRANSFORMS_TRANSFORMS_H
 #define NCD_DIALECT_DIAGRAM_TRANSFORMS_TRANSFORMS_H
 
-#include "ncd/Dialect/Diagram/IR/Diagram.h"
+#include "ncd/Dialect/Diagram/Analysis/AxisSizes.h"
 
 namespace ncd::diagram {
-
-/// The kernel attribute in which the transforms say what they derived and why,
-/// as an array of strings, one line each.
-constexpr llvm::StringLiteral derivationAttrName = "derivation";
 
 /// What the transforms need to know of a GPU to choose a kernel's structure.
 struct Budget {
@@ -37,12 +33,15 @@ mlir::LogicalResult fuseKernels(mlir::func::FuncOp function,
 
 /// Wraps a kernel's body in a group over its broadcast axes, with a parameter
 /// `g_<axis>` for each that is tiled. Does nothing to a kernel with a group.
-mlir::LogicalResult tileKernel(KernelOp kernel, const Budget &budget);
+/// `sizes` are those of the kernel's function, and are kept up to date.
+mlir::LogicalResult tileKernel(KernelOp kernel, AxisSizes &sizes,
+                               const Budget &budget);
 
 /// Turns a kernel's reductions into streams, with a parameter `s_<axis>` for
 /// each, and declares `splits` if the kernel can be split. Tiles the kernel
 /// first if need be. Does nothing to a kernel with a stream.
-mlir::LogicalResult streamKernel(KernelOp kernel, const Budget &budget);
+mlir::LogicalResult streamKernel(KernelOp kernel, AxisSizes &sizes,
+                                 const Budget &budget);
 
 /// Whether a tiled kernel is one stream with a merge, and a light finish.
 bool canSplit(KernelOp kernel);

@@ -3,7 +3,6 @@ ncd_add_library(NCDCost
   Counts.cpp
   Formula.cpp
   KernelModel.cpp
-  NominalSizes.cpp
   Positions.cpp
   Prediction.cpp
   Resources.cpp

@@ -4,6 +4,7 @@
 
 #include "ncd/Dialect/Diagram/Build/ArrayBuilder.h"
 #include "ncd/Dialect/Diagram/Build/AxisNames.h"
+#include "ncd/Dialect/Diagram/Build/Rewriting.h"
 #include "ncd/Dialect/Diagram/IR/Origin.h"
 
 #include "mlir/IR/IRMapping.h"

@@ -4,6 +4,7 @@
 
 #include "Inverse.h"
 #include "ncd/Dialect/Diagram/Build/AxisNames.h"
+#include "ncd/Dialect/Diagram/Build/Rewriting.h"
 
 using namespace mlir;
 
@@ -34,7 +35,7 @@ static Value select(ArrayBuilder &builder,
       require(arith::CmpIPredicate::eq, value, space.number(0));
       continue;
     }
-    if (space.getRange(value).low < 0)
+    if (space.getRange(value).lower < 0)
       require(arith::CmpIPredicate::sge, value, space.number(0));
     require(arith::CmpIPredicate::slt, value, bound);
   }
@@ -198,24 +199,13 @@ static void decompose(func::FuncOp function) {
   if (function.getOps<ConcatOp>().empty() &&
       function.getOps<ScatterOp>().empty())
     return;
-  declareImpliedSizes(function);
-  ArrayBuilder builder(function);
-  builder.space.learnSizes(function);
-  for (Operation &op : llvm::make_early_inc_range(function.front())) {
-    builder.setInsertionPoint(&op);
-    builder.setLoc(op.getLoc());
-    Value result;
+  replaceOps(function, [](ArrayBuilder &builder, Operation *op) {
     if (auto concat = dyn_cast<ConcatOp>(op))
-      result = decompose(builder, concat);
-    else if (auto scatter = dyn_cast<ScatterOp>(op);
-             scatter && !isInPlace(scatter))
-      result = decompose(builder, scatter);
-    else
-      continue;
-    op.getResult(0).replaceAllUsesWith(result);
-    op.erase();
-  }
-  removeRedundantOps(function);
+      return decompose(builder, concat);
+    auto scatter = dyn_cast<ScatterOp>(op);
+    return scatter && !isInPlace(scatter) ? decompose(builder, scatter)
+                                          : Value();
+  });
 }
 
 LogicalResult decomposeDiagram(ModuleOp module) {

@@ -183,7 +183,7 @@ std::optional<Linear> Solver::linearize(AffineExpr expr) const {
         (number < 0 || llvm::any_of(
                            factors,
                            [&](AffineExpr factor) {
-                             return space.getRange(factor).low < 0;
+                             return space.getRange(factor).lower < 0;
                            })))
       return std::nullopt;
   }
@@ -240,7 +240,7 @@ bool Solver::splitOffDigit(const Linear &equation) {
         getCommonFactor(llvm::to_vector(llvm::make_second_range(rest.terms)));
     bool overlaps = !space.isWithin(digit, radix);
     bool longest = llvm::all_of(rest.terms, [&](const auto &term) {
-      return space.getRange(term.first).high <= space.getRange(digit).high;
+      return space.getRange(term.first).upper <= space.getRange(digit).upper;
     });
     if (radix == 1 || (overlaps && longest))
       continue;
@@ -279,7 +279,7 @@ void Solver::reduce(Linear equation) {
   if (splitOffDigit(equation))
     return;
   giveUp(llvm::min_element(equation.terms, [&](const auto &a, const auto &b) {
-           return space.getRange(a.first).high < space.getRange(b.first).high;
+           return space.getRange(a.first).upper < space.getRange(b.first).upper;
          })->first);
   equations.push_back(toExpression(equation));
 }
@@ -351,9 +351,9 @@ bool Solver::removeQuotient() {
   // A sum that only grows from zero or more can be an unknown itself.
   Linear sum = linearize(dividend).value_or(Linear{.known = dividend});
   AffineExpr last = -sum.known;
-  bool grows = space.isSize(last) && space.getRange(last).low >= 0;
+  bool grows = space.isSize(last) && space.getRange(last).lower >= 0;
   for (auto [unknown, coefficient] : sum.terms) {
-    grows &= space.getRange(coefficient).low >= 0 && sizeOf(unknown) != 0;
+    grows &= space.getRange(coefficient).lower >= 0 && sizeOf(unknown) != 0;
     last = last + (sizeOf(unknown) - 1) * coefficient;
   }
   if (!grows) {

@@ -3,36 +3,11 @@
 #ifndef NCD_DIALECT_DIAGRAM_ANALYSIS_COST_KERNELMODEL_H
 #define NCD_DIALECT_DIAGRAM_ANALYSIS_COST_KERNELMODEL_H
 
-#include "ncd/Dialect/Diagram/IR/Diagram.h"
+#include "ncd/Dialect/Diagram/Analysis/NominalSizes.h"
 
 #include <vector>
 
 namespace ncd::diagram {
-
-/// The sizes at which a function's dynamic axes are costed.
-class NominalSizes {
-public:
-  /// The module attribute that gives them: `ncd.sizes = {x = 4096}`.
-  static constexpr llvm::StringLiteral attrName = "ncd.sizes";
-  /// The size of an argument's dynamic axis that the attribute leaves out.
-  static constexpr int64_t defaultSize = 2048;
-
-  static mlir::FailureOr<NominalSizes> compute(mlir::func::FuncOp function,
-                                               int64_t otherwise = defaultSize);
-
-  int64_t get(mlir::StringAttr axis) const { return sizes.lookup(axis); }
-  int64_t get(Axis axis) const {
-    return axis.isDynamic() ? get(axis.name) : axis.size;
-  }
-  double getBytes(ArrayType type) const;
-
-private:
-  llvm::DenseMap<mlir::StringAttr, int64_t> sizes;
-};
-
-/// The value of an index expression, wrapping around on overflow.
-int64_t evaluate(mlir::AffineExpr expr, llvm::ArrayRef<int64_t> dims,
-                 llvm::ArrayRef<int64_t> symbols);
 
 /// A value for each parameter of a kernel.
 struct Binding {

@@ -1,0 +1,30 @@
+//===- Rewriting.h - Replacing and erasing unscheduled math -----*- C++ -*-===//
+
+#ifndef NCD_DIALECT_DIAGRAM_BUILD_REWRITING_H
+#define NCD_DIALECT_DIAGRAM_BUILD_REWRITING_H
+
+#include "ncd/Dialect/Diagram/Build/ArrayBuilder.h"
+
+namespace ncd::diagram {
+
+/// Writes out, as `diagram.axis` ops, the sizes that views and concatenations
+/// give to dynamic axes, so that those ops can be replaced or erased.
+void declareImpliedSizes(mlir::func::FuncOp function);
+
+/// Erases the ops whose results are not used, and those that only they used.
+void eraseDeadOps(mlir::Block &block);
+
+/// Erases unused ops, views and maps that change nothing, ops that repeat an
+/// earlier one, and `diagram.axis` ops that say nothing new. Implied sizes must
+/// have been declared.
+void removeRedundantOps(mlir::func::FuncOp function);
+
+/// Replaces each op of a function by the array that `replace` builds in its
+/// place, unless that is null, and then removes what has become redundant.
+void replaceOps(
+    mlir::func::FuncOp function,
+    llvm::function_ref<mlir::Value(ArrayBuilder &, mlir::Operation *)> replace);
+
+} // namespace ncd::diagram
+
+#endif // NCD_DIALECT_DIAGRAM_BUILD_REWRITING_H

@@ -1,0 +1,1 @@
+ncd_tablegen(Passes.td Passes.inc -gen-pass-decls -name Reverse)

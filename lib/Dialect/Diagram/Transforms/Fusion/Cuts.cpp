@@ -1,0 +1,378 @@
+//===- Cuts.cpp - Where a function's math is cut into kernels -------------===//
+//
+// Values are decided from the results backwards, so that all the kernels that
+// need a value exist by its turn. It is then recomputed in each of them,
+// written by one of them for the rest, or given a kernel of its own, whichever
+// the estimate says is cheapest.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Cuts.h"
+#include "Estimate.h"
+#include "Terms/Formulas.h"
+
+#include "ncd/Dialect/Diagram/Analysis/NominalSizes.h"
+
+#include "llvm/ADT/MapVector.h"
+#include "llvm/Support/SaveAndRestore.h"
+
+using namespace mlir;
+
+namespace ncd::diagram {
+
+bool isUnscheduledMath(Operation *op) {
+  if (auto constant = dyn_cast<ConstantOp>(op))
+    return !isa<ElementsAttr>(constant.getValue()) ||
+           isa<SplatElementsAttr>(constant.getValue());
+  if (auto scatter = dyn_cast<ScatterOp>(op))
+    return isInPlace(scatter);
+  return isa<MapOp, ReduceOp, ContractOp, ViewOp, GatherOp, IndexOp, ExtentOp>(
+      op);
+}
+
+/// The arrays that are used beside their own maximum, back to the products that
+/// give them. Whatever their size, a stream can usually do without them.
+static DenseSet<Value> findNormalised(func::FuncOp function) {
+  DenseSet<Value> found;
+  for (Operation &op : llvm::reverse(function.getBody().front())) {
+    auto reduce = dyn_cast<ReduceOp>(op);
+    if (reduce && reduce.getCombiner() != Combiner::Add &&
+        !reduce.getInput().hasOneUse())
+      found.insert(reduce.getInput());
+    if (isa<MapOp, ViewOp>(op) && found.contains(op.getResult(0)))
+      found.insert_range(op.getOperands());
+  }
+  return found;
+}
+
+static Fusion getAlone(Value value) {
+  return {.results = {value}, .inside = {&value, &value + 1}};
+}
+
+namespace {
+
+/// A way to provide a value: fusions that replace some of the present ones.
+struct Choice {
+  /// By the number of the fusion that each replaces; one past the end adds one.
+  SmallVector<std::pair<size_t, Fusion>> changes;
+
+  double getCost() const {
+    double cost = 0;
+    for (const auto &[number, fusion] : changes)
+      cost += fusion.cost;
+    return cost;
+  }
+};
+
+class Cutter {
+public:
+  Cutter(func::FuncOp function, const AxisSizes &sizes,
+         const AxisClasses &classes, const Budget &budget);
+  std::vector<Fusion> run();
+
+private:
+  Fusion withCost(Fusion fusion);
+  Fusion absorb(Fusion fusion, const Fusion &other);
+  void decide(Value value);
+  void joinSiblings();
+  void apply(Choice choice);
+  SetVector<Value> getSources(const Fusion &fusion) const;
+  bool needs(size_t later, size_t earlier) const;
+
+  func::FuncOp function;
+  const AxisSizes &sizes;
+  const AxisClasses &classes;
+  const Budget &budget;
+  /// Emptied, not removed, so that numbers stay valid.
+  std::vector<Fusion> fusions;
+  DenseMap<Value, size_t> writers;
+  /// The undecided values that are likely to be fused too: those far larger
+  /// than what they are made from, and reductions with the maps after them.
+  enum Outlook : uint8_t { Free, Expansion, Cascade };
+  struct Likely {
+    Outlook outlook;
+    /// Of a kernel for it alone.
+    double cost;
+  };
+  DenseMap<Value, Likely> likely;
+  DenseSet<Value> lookAhead(const Fusion &fusion, Outlook reach) const;
+  /// How many kernels need the value that is being decided.
+  size_t sharers = 1;
+  /// What storing a value costs beyond its traffic. An array that is many times
+  /// as large as its sources is what makes long inputs run out of memory.
+  DenseMap<Value, double> workspaceCosts;
+  /// Dependences through a kernel that the user wrote are not followed, so next
+  /// to one each fusion has a single result.
+  bool mayShare;
+};
+
+} // namespace
+
+Cutter::Cutter(func::FuncOp function, const AxisSizes &sizes,
+               const AxisClasses &classes, const Budget &budget)
+    : function(function), sizes(sizes), classes(classes), budget(budget),
+      mayShare(function.getOps<KernelOp>().empty()) {
+  // The fewest bytes from which each value can be computed.
+  DenseMap<Value, double> least;
+  DenseSet<Value> cascaded, positional, normalised = findNormalised(function);
+  for (Operation &op : function.getOps()) {
+    if (!isUnscheduledMath(&op))
+      continue;
+    if (isa<ScatterOp>(op))
+      continue;
+    Value value = op.getResult(0);
+    double given = 0, bytes = countTypicalBytes(value.getType());
+    for (Value operand : op.getOperands())
+      given += least.lookup_or(operand, countTypicalBytes(operand.getType()));
+    least[value] = std::min(given, bytes);
+    if (llvm::all_of(value.getUsers(), isUnscheduledMath))
+      workspaceCosts[value] =
+          bytes * std::min(bytes / std::max(given, 1.0) / 4, 4.0);
+    bool cascades = isa<ReduceOp>(op) ||
+                    (isa<MapOp, ViewOp>(op) &&
+                     llvm::any_of(op.getOperands(), [&](Value operand) {
+                       return cascaded.contains(operand);
+                     }));
+    if (cascades)
+      cascaded.insert(value);
+    // Views, and integers made from positions alone, cost next to nothing.
+    if (isa<ViewOp, ConstantOp, ExtentOp>(op) ||
+        (isa<MapOp, IndexOp>(op) &&
+         arrayTypeOf(value).getElementType().isIntOrIndex() &&
+         llvm::all_of(op.getOperands(), [&](Value operand) {
+           return positional.contains(operand);
+         }))) {
+      if (!isa<ViewOp>(op) || positional.contains(op.getOperand(0)))
+        positional.insert(value);
+      likely[value] = {Free, 0};
+    } else if (bool expands = given < bytes / 2 || normalised.contains(value);
+               expands || cascades)
+      likely[value] = {expands ? Expansion : Cascade,
+                       withCost(getAlone(value)).cost};
+  }
+}
+
+/// The likely values behind a fusion, as far as the next products.
+DenseSet<Value> Cutter::lookAhead(const Fusion &fusion, Outlook reach) const {
+  constexpr size_t maxValues = 200;
+  DenseSet<Value> ahead;
+  SmallVector<std::pair<Value, Outlook>> work;
+  for (Value source : getSources(fusion))
+    work.emplace_back(source, reach);
+  for (size_t next = 0; next < work.size() && ahead.size() < maxValues;
+       ++next) {
+    auto [value, limit] = work[next];
+    auto entry = likely.find(value);
+    if (entry == likely.end() || entry->second.outlook > limit ||
+        !ahead.insert(value).second)
+      continue;
+    Operation *op = value.getDefiningOp();
+    for (Value operand : op->getOperands())
+      work.emplace_back(operand, isa<ContractOp>(op) ? Free : limit);
+  }
+  return ahead;
+}
+
+/// One more op seldom pays while its operands are as large as it is. So the
+/// cost is the least of fusing the likely values behind them too, and of paying
+/// a share of their kernels.
+Fusion Cutter::withCost(Fusion fusion) {
+  constexpr size_t maxTerms = 600;
+  bool alone = fusion.inside.size() == 1;
+  fusion.cost = INFINITY;
+  for (Outlook reach : {Free, Expansion, Cascade}) {
+    DenseSet<Value> ahead = lookAhead(fusion, reach);
+    llvm::MapVector<Value, double> beyond;
+    auto isInside = [&](Value value) {
+      bool inside = fusion.inside.contains(value) || ahead.contains(value);
+      if (!inside && likely.contains(value))
+        beyond[value] = likely[value].cost;
+      return inside;
+    };
+    Graph graph(sizes, function.getLoc());
+    if (failed(readMath(graph, fusion.results, isInside, classes,
+                        alone && reach == Free ? SIZE_MAX : maxTerms)))
+      break;
+    double cost = estimateCost(graph, budget);
+    for (Value result : fusion.results)
+      cost += workspaceCosts.lookup(result);
+    for (double shared : llvm::make_second_range(beyond))
+      cost += shared / double(alone ? 1 : sharers);
+    fusion.cost = std::min(fusion.cost, cost);
+    if (beyond.empty() || !std::isfinite(cost))
+      break;
+  }
+  return fusion;
+}
+
+Fusion Cutter::absorb(Fusion fusion, const Fusion &other) {
+  llvm::append_range(fusion.results, other.results);
+  // A kernel that updates an argument has no other result.
+  if (fusion.results.size() > 1 &&
+      llvm::any_of(fusion.results, [](Value result) {
+        return result.getDefiningOp<ScatterOp>();
+      }))
+    return {.cost = INFINITY};
+  fusion.inside.insert_range(other.inside);
+  llvm::append_range(fusion.notes, other.notes);
+  return withCost(std::move(fusion));
+}
+
+SetVector<Value> Cutter::getSources(const Fusion &fusion) const {
+  SetVector<Value> sources;
+  for (Value value : fusion.inside)
+    for (Value operand : value.getDefiningOp()->getOperands())
+      if (!fusion.inside.contains(operand))
+        sources.insert(operand);
+  return sources;
+}
+
+bool Cutter::needs(size_t later, size_t earlier) const {
+  SmallVector<size_t> work{later};
+  DenseSet<size_t> seen;
+  while (!work.empty())
+    for (Value source : getSources(fusions[work.pop_back_val()])) {
+      auto writer = writers.find(source);
+      if (writer == writers.end() || !seen.insert(writer->second).second)
+        continue;
+      if (writer->second == earlier)
+        return true;
+      work.push_back(writer->second);
+    }
+  return false;
+}
+
+void Cutter::apply(Choice choice) {
+  for (auto &[number, fusion] : choice.changes) {
+    for (Value result : fusion.results)
+      writers[result] = number;
+    fusions.resize(std::max(fusions.size(), number + 1));
+    fusions[number] = std::move(fusion);
+  }
+}
+
+void Cutter::decide(Value value) {
+  Operation *op = value.getDefiningOp();
+  bool required = !llvm::all_of(value.getUsers(), isUnscheduledMath);
+  SmallVector<size_t> users;
+  for (auto [number, fusion] : llvm::enumerate(fusions))
+    if (llvm::any_of(value.getUsers(), [&](Operation *user) {
+          return user->getNumResults() &&
+                 fusion.inside.contains(user->getResult(0));
+        }))
+      users.push_back(number);
+  if (users.empty() && !required)
+    return;
+  bool free = likely.contains(value) && likely[value].outlook == Free;
+  likely.erase(value);
+  sharers = std::max<size_t>(users.size(), 1);
+
+  Fusion own = getAlone(value), computed{.inside = own.inside};
+  if (isa<ScatterOp>(op))
+    return apply({{{fusions.size(), own}}});
+  Choice recompute;
+  for (size_t user : users)
+    recompute.changes.emplace_back(user, absorb(fusions[user], computed));
+  if (!required && free && std::isfinite(recompute.getCost()))
+    return apply(std::move(recompute));
+
+  // Once the value is in memory, each user reads it or computes it, as it
+  // likes.
+  Choice stored = recompute;
+  for (auto &[user, fusion] : stored.changes)
+    if (Fusion reading = withCost(fusions[user]); reading.cost <= fusion.cost)
+      fusion = std::move(reading);
+  Choice best = stored;
+  best.changes.emplace_back(fusions.size(), withCost(own));
+  if (!required)
+    best.changes.back().second.notes.push_back(
+        "cut after " + printOrigin(op->getName().getStringRef(), op->getLoc()) +
+        (std::isfinite(recompute.getCost())
+             ? ": a round trip costs less than computing it where it is used"
+             : ": it does not fit on chip with what uses it"));
+  auto consider = [&](const Choice &choice) {
+    if (std::isfinite(choice.getCost()) &&
+        choice.getCost() <= best.getCost() * (1 + 1e-9))
+      best = choice;
+  };
+
+  constexpr size_t maxSharers = 6;
+  if (mayShare && users.size() <= maxSharers && users.size() + required > 1) {
+    bool independent = true;
+    for (auto [position, host] : llvm::enumerate(users)) {
+      if (llvm::any_of(users, [&](size_t user) { return needs(host, user); })) {
+        independent = false;
+        continue;
+      }
+      Choice hosted = stored;
+      hosted.changes[position].second = absorb(fusions[host], own);
+      consider(hosted);
+    }
+    if (independent && users.size() > 1) {
+      Fusion all = required ? own : computed;
+      Choice joined;
+      for (size_t user : llvm::drop_begin(users)) {
+        llvm::append_range(all.results, fusions[user].results);
+        all.inside.insert_range(fusions[user].inside);
+        joined.changes.emplace_back(user, Fusion());
+      }
+      llvm::SaveAndRestore unshared(sharers, size_t(1));
+      joined.changes.emplace_back(users[0], absorb(fusions[users[0]], all));
+      consider(joined);
+    }
+  }
+  if (!required)
+    consider(recompute);
+  apply(std::move(best));
+}
+
+/// Joins independent kernels that read the same array, where that pays.
+void Cutter::joinSiblings() {
+  constexpr size_t maxCandidates = 4;
+  DenseMap<Value, SmallVector<size_t>> readers;
+  for (size_t number = 0; number < fusions.size(); ++number) {
+    if (fusions[number].results.empty())
+      continue;
+    fusions[number] = withCost(fusions[number]);
+    SetVector<Value> sources = getSources(fusions[number]);
+    // Tables made from nothing are one another's siblings.
+    if (sources.empty())
+      sources.insert(Value());
+    SetVector<size_t> siblings;
+    for (Value source : sources)
+      siblings.insert_range(ArrayRef(readers[source]).take_back(maxCandidates));
+    size_t home = number;
+    for (size_t sibling : siblings) {
+      if (needs(sibling, number) || needs(number, sibling))
+        continue;
+      Fusion both = absorb(fusions[sibling], fusions[number]);
+      if (both.cost < 0.95 * (fusions[sibling].cost + fusions[number].cost)) {
+        apply({{{home = sibling, both}, {number, Fusion()}}});
+        break;
+      }
+    }
+    for (Value source : sources)
+      readers[source].push_back(home);
+  }
+}
+
+std::vector<Fusion> Cutter::run() {
+  for (Operation &op : llvm::reverse(function.getBody().front()))
+    if (isUnscheduledMath(&op))
+      decide(op.getResult(0));
+  likely.clear();
+  if (mayShare)
+    joinSiblings();
+  llvm::erase_if(fusions,
+                 [](const Fusion &each) { return each.results.empty(); });
+  std::ranges::reverse(fusions);
+  return std::move(fusions);
+}
+
+std::vector<Fusion> chooseFusions(func::FuncOp function, const AxisSizes &sizes,
+                                  const AxisClasses &classes,
+                                  const Budget &budget) {
+  return Cutter(function, sizes, classes, budget).run();
+}
+
+} // namespace ncd::diagram

@@ -1,0 +1,35 @@
+//===- Cuts.h - Where a function's math is cut into kernels -----*- C++ -*-===//
+
+#ifndef NCD_LIB_DIALECT_DIAGRAM_TRANSFORMS_FUSION_CUTS_H
+#define NCD_LIB_DIALECT_DIAGRAM_TRANSFORMS_FUSION_CUTS_H
+
+#include "Terms/TermReader.h"
+
+#include "ncd/Dialect/Diagram/Transforms/Transforms.h"
+
+namespace ncd::diagram {
+
+/// A kernel that is yet to be built.
+struct Fusion {
+  /// The values that it writes to global memory.
+  llvm::SmallVector<mlir::Value> results;
+  /// The values that it computes, results included. Others may compute them
+  /// too.
+  llvm::SetVector<mlir::Value> inside;
+  llvm::SmallVector<std::string> notes;
+  /// Its estimate, as last made.
+  double cost = 0;
+};
+
+/// Whether an op outside any kernel is math that a kernel must compute.
+bool isUnscheduledMath(mlir::Operation *op);
+
+/// Covers a function's math by fusions whose dependences have no cycle.
+std::vector<Fusion> chooseFusions(mlir::func::FuncOp function,
+                                  const AxisSizes &sizes,
+                                  const AxisClasses &classes,
+                                  const Budget &budget);
+
+} // namespace ncd::diagram
+
+#endif // NCD_LIB_DIALECT_DIAGRAM_TRANSFORMS_FUSION_CUTS_H

@@ -1,0 +1,223 @@
+//===- Estimate.cpp - The rough cost of a kernel that might be ------------===//
+
+#include "Estimate.h"
+#include "Streams/Streams.h"
+
+#include "ncd/Dialect/Diagram/Analysis/NominalSizes.h"
+
+#include "llvm/ADT/MapVector.h"
+
+using namespace mlir;
+
+namespace ncd::diagram {
+namespace {
+
+/// A term where it is computed: inside the loops along `open`.
+struct Instance {
+  Term term;
+  AxisSet open;
+  /// The share of those loops' steps that masks leave.
+  double alive;
+};
+
+class Estimator {
+public:
+  Estimator(Graph &graph, const Budget &budget);
+  double run();
+
+private:
+  void place(Term term, SmallVector<Stream *> loops);
+  void chooseSizes(double side);
+  double countTile(AxisSet axes) const;
+  double countRepeats(const Instance &instance) const;
+  bool fits() const;
+  double getCost() const;
+
+  Graph &graph;
+  const Budget &budget;
+  AxisSet tiled, grouped, matrix = 0, summed = 0;
+  /// The outputs' passes, which are loops too.
+  std::map<AxisSet, Stream> outputLoops;
+  SmallVector<Instance> instances;
+  DenseSet<std::pair<Term, Stream *>> placed;
+  DenseSet<Term> operands;
+  SmallVector<double> pieces;
+};
+
+} // namespace
+
+Estimator::Estimator(Graph &graph, const Budget &budget)
+    : graph(graph), budget(budget), tiled(graph.getTiledAxes()),
+      grouped(graph.getAxesWith(GraphAxis::Grouped)) {
+  for (const Output &output : graph.outputs) {
+    AxisSet axes = output.axes & graph.getAxesWith(GraphAxis::Streamed);
+    outputLoops[axes].axes = axes;
+    place(output.value, {&outputLoops[axes]});
+  }
+}
+
+void Estimator::place(Term term, SmallVector<Stream *> loops) {
+  while (!loops.empty() && !(loops.back()->axes & term->varies))
+    loops.pop_back();
+  if (!placed.insert({term, loops.empty() ? nullptr : loops.back()}).second)
+    return;
+  AxisSet open = grouped;
+  double alive = 1;
+  for (Stream *loop : loops) {
+    open |= loop->axes;
+    alive *= loop->lower ? 0.5 : 1;
+  }
+  instances.push_back({term, open, alive});
+  if (isMatrixProduct(term, tiled)) {
+    matrix |= (term->axes | term->over) & tiled;
+    summed |= term->over & tiled;
+    operands.insert_range(term->operands);
+  }
+  for (Term operand : term->operands)
+    place(operand, loops);
+  if (term->kind != TermNode::Result)
+    return;
+  loops.push_back(term->stream);
+  for (Term next : term->stream->next)
+    place(next, loops);
+}
+
+void Estimator::chooseSizes(double side) {
+  pieces.clear();
+  for (auto [number, axis] : llvm::enumerate(graph.axes)) {
+    double size = std::max(countElements(graph, only(number)), 1.0);
+    double piece = axis.role == GraphAxis::Whole ? size
+                   : !axis.tiled                 ? 1
+                   : has(summed, number)         ? std::max(side / 2, 16.0)
+                   : has(matrix, number)         ? side
+                                                 : side / 4;
+    if (has(matrix, number))
+      size = double(llvm::alignTo(int64_t(size), 16));
+    pieces.push_back(std::min(piece, size));
+  }
+}
+
+double Estimator::countTile(AxisSet axes) const {
+  double count = 1;
+  for (unsigned axis : members(axes))
+    count *= pieces[axis];
+  return count;
+}
+
+/// How often each element of a term is computed.
+double Estimator::countRepeats(const Instance &instance) const {
+  double repeats = instance.alive;
+  for (unsigned axis :
+       members(instance.open & ~instance.term->axes & ~instance.term->over))
+    repeats *= std::ceil(countElements(graph, only(axis)) / pieces[axis]);
+  return repeats;
+}
+
+bool Estimator::fits() const {
+  double shared = 0, held = 0, largest = 0, loaded = 0;
+  for (auto [term, open, alive] : instances) {
+    double bytes = countTile(term->axes) * double(getElementBytes(term->type));
+    // Reducing a large angle takes more registers than a product's tiles leave.
+    if (term->is<math::SinOp, math::CosOp, math::TanOp>() &&
+        llvm::popcount(term->axes & matrix) == 2)
+      return false;
+    if (operands.contains(term) && term->kind == TermNode::Load)
+      shared += bytes * (open == grouped ? 1 : 2);
+    else if (term->kind == TermNode::Load && (term->axes & matrix))
+      loaded += bytes;
+    else if (term->kind == TermNode::Result ||
+             (isMatrixProduct(term, tiled) && !term->partial))
+      held += bytes;
+    else if (!term->partial && !(term->varies & ~term->axes))
+      largest = std::max(largest, bytes);
+  }
+  return shared <= double(budget.sharedBytes) &&
+         std::max({held, largest, loaded}) <=
+             0.65 * double(budget.registerBytes);
+}
+
+static double countOperations(Term term) {
+  if (term->isReduction())
+    return 1;
+  // Index arithmetic is mostly hoisted or skipped with the masks that use it.
+  if (term->kind != TermNode::Scalar || !isa<FloatType>(term->type))
+    return 0;
+  // A product adds to its accumulator as it goes.
+  if (term->is<arith::AddFOp>() && (*term)[1]->kind == TermNode::Contract)
+    return 0;
+  bool slow = isa<math::MathDialect>(term->name->getDialect()) &&
+              !term->is<math::FmaOp, math::AbsFOp>();
+  return slow ? (term->is<math::ExpOp, math::Exp2Op>() ? 4 : 8)
+         : term->is<arith::DivFOp>() ? 2
+                                     : 1;
+}
+
+double Estimator::getCost() const {
+  // What is read again mostly comes from the L2 cache.
+  constexpr double cachedByte = 0.25;
+  // Tensor cores wait for an operand that goes through registers.
+  constexpr double stagingOperations = 2;
+  double cost = 0;
+  llvm::MapVector<Value, double> requested;
+  for (const Instance &instance : instances) {
+    Term term = instance.term;
+    double count =
+        countElements(graph, term->axes | term->over) * countRepeats(instance);
+    if (term->kind == TermNode::Load)
+      requested[term->source] += count * double(getElementBytes(term->type));
+    else if (isMatrixProduct(term, tiled) &&
+             getElementBytes((*term)[0]->type) <= 2)
+      cost += 2 * count / budget.tensorFlopsPerByte;
+    else
+      cost += count / budget.scalarOpsPerByte *
+              (countOperations(term) +
+               (operands.contains(term) ? stagingOperations : 0));
+  }
+  for (auto [source, bytes] : requested) {
+    double distinct = std::min(countTypicalBytes(source.getType()), bytes);
+    cost += distinct + (bytes - distinct) * cachedByte;
+  }
+  for (const Output &output : graph.outputs)
+    cost += countElements(graph, output.axes) *
+            double(getElementBytes(output.value->type));
+
+  // Smaller tiles make more blocks, and a lone stream can be split.
+  double blocks = 1;
+  for (unsigned axis : members(grouped))
+    blocks *= std::ceil(countElements(graph, only(axis)) /
+                        (has(matrix, axis) ? std::min(pieces[axis], 64.0) : 1));
+  bool walksOutputs = outputLoops.rbegin()->first != 0;
+  if (!walksOutputs && llvm::count_if(graph.streams, [](const Stream &stream) {
+                         return !stream.within &&
+                                isa<FloatType>(stream.next.front()->type);
+                       }) == 1)
+    blocks *= 16;
+  cost *= std::max(double(budget.sms) / std::max(blocks, 1.0), 1.0);
+  return (walksOutputs ? 1.1 : 1) * cost + budget.launchBytes;
+}
+
+double Estimator::run() {
+  for (double side : {128, 64, 32, 16}) {
+    chooseSizes(side);
+    if (fits())
+      return getCost();
+  }
+  if (matrix)
+    return INFINITY;
+  // Whole rows were found to fit one at a time.
+  chooseSizes(4);
+  return getCost();
+}
+
+double estimateCost(Graph &graph, const Budget &budget) {
+  chooseTiledAxes(graph);
+  chooseGroupedAxes(graph, budget);
+  chooseStreamedAxes(graph, budget);
+  if (graph.hasTooManyAxes())
+    return INFINITY;
+  deriveStreams(graph, /*describe=*/false);
+  boundStreams(graph);
+  return Estimator(graph, budget).run();
+}
+
+} // namespace ncd::diagram

@@ -1,0 +1,133 @@
+//===- Fuse.cpp - Moving a function's math into kernels -------------------===//
+
+#include "Cuts.h"
+#include "Terms/TermWriter.h"
+
+#include "ncd/Dialect/Diagram/Build/Rewriting.h"
+
+#include "mlir/Analysis/TopologicalSortUtils.h"
+#include "mlir/IR/Dominance.h"
+#include "mlir/IR/PatternMatch.h"
+#include "mlir/Transforms/CSE.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+
+namespace ncd::diagram {
+
+static LogicalResult checkFusible(func::FuncOp function) {
+  if (!function.getBody().hasOneBlock())
+    return function.emitOpError("must be one block of 'diagram' ops");
+  for (Type type : llvm::concat<const Type>(function.getArgumentTypes(),
+                                            function.getResultTypes()))
+    if (auto array = dyn_cast<ArrayType>(type); !array || !array.isGlobal())
+      return function.emitOpError("takes or returns ")
+             << type << ", which is not a global !diagram.array";
+  for (Operation &op : function.getOps())
+    if (!isUnscheduledMath(&op) &&
+        !isa<KernelOp, AxisOp, ConstantOp, func::ReturnOp>(op))
+      return op.emitOpError("cannot be fused into a kernel");
+  return success();
+}
+
+/// Makes each of the function's results a value that only a kernel will write.
+static void copyResults(func::FuncOp function) {
+  Operation *exit = function.getBody().front().getTerminator();
+  OpBuilder builder(exit);
+  DenseSet<Value> seen;
+  for (OpOperand &result : exit->getOpOperands()) {
+    Operation *op = result.get().getDefiningOp();
+    if (!seen.insert(result.get()).second || !op ||
+        !(isUnscheduledMath(op) || isa<KernelOp>(op)))
+      result.set(MapOp::create(builder, exit->getLoc(),
+                               arrayTypeOf(result.get()), result.get(),
+                               [](OpBuilder &, Location, ValueRange element) {
+                                 return element[0];
+                               }));
+  }
+}
+
+/// Declares the dynamic axes that views bring in, since the views are to go.
+static void declareAxes(func::FuncOp function, const AxisSizes &sizes) {
+  DenseSet<StringAttr> declared;
+  for (const AxisSizes::Source &source : sizes.getSources())
+    declared.insert(source.axis);
+  auto builder = OpBuilder::atBlockBegin(&function.getBody().front());
+  for (auto view : function.getOps<ViewOp>())
+    for (Axis axis : view.getType().getAxes())
+      if (axis.isDynamic() && declared.insert(axis.name).second)
+        declareAxis(builder, view.getLoc(), axis.name, sizes.getSize(axis),
+                    [&](unsigned n) { return sizes.getSources()[n].axis; });
+}
+
+static FailureOr<KernelOp> createKernel(const Fusion &fusion, StringRef name,
+                                        AxisSizes &sizes,
+                                        const AxisClasses &classes) {
+  Operation *last = fusion.results.front().getDefiningOp();
+  Graph graph(sizes, last->getLoc());
+  auto isInside = [&](Value value) { return fusion.inside.contains(value); };
+  if (failed(readMath(graph, fusion.results, isInside, classes, SIZE_MAX)))
+    return last->emitOpError("needs more than 64 axes");
+  if (fusion.inside.size() > 1)
+    graph.notes.push_back(llvm::formatv("fuse {0} ops", fusion.inside.size()));
+  llvm::append_range(graph.notes, fusion.notes);
+  OpBuilder builder(last->getBlock()->getTerminator());
+  auto kernel = KernelOp::create(builder, last->getLoc(),
+                                 ValueRange(fusion.results).getTypes(), name);
+  writeKernel(graph, kernel, sizes, /*grouped=*/false);
+  return kernel;
+}
+
+LogicalResult fuseKernels(func::FuncOp function, const Budget &budget) {
+  if (failed(checkFusible(function)))
+    return failure();
+  FailureOr<AxisSizes> sizes = AxisSizes::compute(function);
+  if (failed(sizes))
+    return failure();
+  declareAxes(function, *sizes);
+  IRRewriter rewriter(function.getContext());
+  DominanceInfo dominance;
+  eliminateCommonSubExpressions(rewriter, dominance, function);
+  Block &body = function.getBody().front();
+  eraseDeadOps(body);
+  copyResults(function);
+
+  AxisClasses classes(function, *sizes);
+  std::vector<Fusion> fusions =
+      chooseFusions(function, *sizes, classes, budget);
+  SmallVector<KernelOp> kernels;
+  for (const Fusion &fusion : fusions) {
+    FailureOr<KernelOp> kernel =
+        createKernel(fusion, function.getName(), *sizes, classes);
+    if (failed(kernel))
+      return failure();
+    kernels.push_back(*kernel);
+  }
+  for (auto [fusion, kernel] : llvm::zip(fusions, kernels))
+    for (auto [value, result] : llvm::zip(fusion.results, kernel.getResults()))
+      value.replaceUsesWithIf(result, [&](OpOperand &use) {
+        Operation *user = use.getOwner();
+        return user->getBlock() != &body || !isUnscheduledMath(user);
+      });
+  for (auto [fusion, kernel] : llvm::zip(fusions, kernels))
+    if (auto scatter = fusion.results.front().getDefiningOp<ScatterOp>())
+      kernel.getUpdatedMutable().assign(scatter.getBase());
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))
+    if (isa<ScatterOp>(op) || isUnscheduledMath(&op))
+      op.erase();
+  // Declarations have no uses to keep them ahead of the kernels.
+  auto declarations = llvm::to_vector(body.getOps<AxisOp>());
+  for (AxisOp axis : llvm::reverse(declarations))
+    if (axis != &body.front())
+      axis->moveBefore(&body.front());
+  sortTopologically(&body);
+  eraseDeadOps(body);
+
+  if (fusions.size() > 1)
+    for (auto [number, kernel] : llvm::enumerate(body.getOps<KernelOp>()))
+      if (llvm::is_contained(kernels, kernel))
+        kernel.setName((function.getName() + "_" + Twine(number)).str());
+  return success();
+}
+
+} // namespace ncd::diagram

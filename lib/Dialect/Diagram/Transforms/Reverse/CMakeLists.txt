@@ -1,9 +1,0 @@
-ncd_add_library(NCDDiagramReverse
-  Adjoint.cpp
-  Derivatives.cpp
-  Invariance.cpp
-  Reverse.cpp
-  Saving.cpp
-  Steps.cpp
-  LINK NCDLinalgToDiagram NCDSchedule
-)

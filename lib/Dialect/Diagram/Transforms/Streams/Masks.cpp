@@ -1,0 +1,225 @@
+//===- Masks.cpp - Skipping the steps and the masks that do not matter ----===//
+
+#include "Accumulators.h"
+#include "Streams.h"
+#include "Terms/Formulas.h"
+#include "Terms/Predicates.h"
+
+using namespace mlir;
+
+namespace ncd::diagram {
+namespace {
+
+/// Evaluates terms where a condition has a given value. It takes the freedom of
+/// the numerical contract: a masked position hides a NaN or an infinity.
+class Assumption {
+public:
+  Assumption(Term condition, bool value) { known[condition] = value; }
+
+  std::optional<double> evaluate(Term term) {
+    if (!known.contains(term)) {
+      std::optional<double> value = compute(term);
+      known[term] = value;
+    }
+    return known[term];
+  }
+
+private:
+  static bool isPositive(Term term) {
+    return term->getNumber() > 0 ||
+           (term->is<arith::SelectOp>() && isPositive((*term)[1]) &&
+            isPositive((*term)[2]));
+  }
+
+  std::optional<double> scale(Term term, Term factor) {
+    std::optional<double> value = evaluate(term);
+    if (value == 0 || (value == -INFINITY && isPositive(factor)))
+      return value;
+    return std::nullopt;
+  }
+
+  std::optional<double> compute(Term term) {
+    auto either = [&](double value) -> std::optional<double> {
+      if (llvm::any_of(term->operands, [&](Term operand) {
+            return evaluate(operand) == value;
+          }))
+        return value;
+      return std::nullopt;
+    };
+    if (term->kind == TermNode::Contract)
+      return either(0);
+    if (term->kind == TermNode::Reduce)
+      return term->combiner == Combiner::Add ? either(0)
+             : term->combiner == Combiner::Mul ||
+                     term->combiner == Combiner::Xor
+                 ? std::nullopt
+                 : evaluate((*term)[0]);
+    if (term->kind != TermNode::Scalar)
+      return term->getNumber();
+    std::optional<double> first = evaluate((*term)[0]);
+    if (term->is<arith::SelectOp>()) {
+      std::optional<double> yes = evaluate((*term)[1]),
+                            no = evaluate((*term)[2]);
+      return first ? (first == 1 ? yes : no) : yes == no ? yes : std::nullopt;
+    }
+    if (term->is<arith::ExtFOp, arith::TruncFOp, arith::UIToFPOp>())
+      return first == -INFINITY ? first : either(0);
+    if (term->is<arith::ExtUIOp>())
+      return first >= 0 ? first : std::nullopt;
+    if (term->is<arith::CmpFOp>() && first && evaluate((*term)[1]))
+      return arith::applyCmpPredicate(
+          cast<DictionaryAttr>(term->attribute)
+              .getAs<arith::CmpFPredicateAttr>("predicate")
+              .getValue(),
+          APFloat(*first), APFloat(*evaluate((*term)[1])));
+    if (term->is<math::ExpOp, math::Exp2Op>() && first == -INFINITY)
+      return 0;
+    if (term->is<arith::AddFOp>())
+      return either(-INFINITY);
+    if (term->is<arith::SubFOp>() && first == -INFINITY)
+      return first;
+    if (term->is<arith::MulFOp>() && scale((*term)[1], (*term)[0]))
+      return evaluate((*term)[1]);
+    if (term->is<arith::MulFOp, arith::DivFOp>())
+      return scale((*term)[0], (*term)[1]);
+    if (term->is<math::FmaOp>() && scale((*term)[0], (*term)[1]) == -INFINITY)
+      return -INFINITY;
+    if (term->is<arith::NegFOp, arith::AndIOp>())
+      return either(0);
+    if (term->is<arith::XOrIOp>() && term->type.isInteger(1) && first &&
+        (*term)[1]->getNumber() == 1)
+      return 1 - *first;
+    if (term->is<arith::MaximumFOp, arith::MaxNumFOp>() && first == -INFINITY)
+      return evaluate((*term)[1]);
+    return std::nullopt;
+  }
+
+  DenseMap<Term, std::optional<double>> known;
+};
+
+} // namespace
+
+/// Whether no accumulator changes where `condition` has this value.
+static bool isDead(const Stream &stream, Term condition, bool value) {
+  Assumption assumption(condition, value);
+  return llvm::all_of(llvm::zip(stream.next, stream.inits), [&](auto slot) {
+    auto [next, init] = slot;
+    return assumption.evaluate((*next)[1]) ==
+           (next->template is<arith::MaxNumFOp>() ? -INFINITY
+                                                  : init->getNumber());
+  });
+}
+
+/// The first position where `alive` holds, and the one after the last, by a
+/// scan along an axis of its own.
+static std::pair<Term, Term> scan(Graph &graph, Term alive, unsigned axis) {
+  constexpr int64_t maxWhole = 8192;
+  Axis original = graph.axes[axis].axis;
+  unsigned copy = graph.addAxis(original);
+  graph.axes[copy].tiled = true;
+  alive = graph.rewrite(alive, {}, {{axis, graph.getPosition(copy)}});
+  Term end = graph.evaluate(graph.axes[copy].extent);
+  Term position = graph.index(copy, end->type);
+  Term first = graph.select(alive, position, end);
+  Term next = graph.select(
+      alive,
+      graph.combine(Combiner::Add, position, graph.constant(1, end->type)),
+      graph.constant(0, end->type));
+  if (original.size > 0 && original.size <= maxWhole) {
+    first = graph.reduce(Combiner::Min, first, only(copy));
+    next = graph.reduce(Combiner::Max, next, only(copy));
+  } else {
+    graph.axes[copy].role = GraphAxis::Streamed;
+    Accumulators extremes(graph,
+                          graph.streams.emplace_back(Stream{only(copy)}));
+    first = extremes.reduce(Combiner::Min, first, only(copy));
+    next = extremes.reduce(Combiner::Max, next, only(copy));
+  }
+  Type index = IndexType::get(graph.getContext());
+  return {graph.convert(first, index), graph.convert(next, index)};
+}
+
+static void boundStream(Graph &graph, Stream &stream) {
+  unsigned axis = getLoopOrder(graph, stream.axes).back();
+  Predicate alive{.kind = Predicate::All};
+  SetVector<Term> conditions;
+  for (Term term : graph.collect(stream.next))
+    if (term->is<arith::SelectOp, arith::UIToFPOp>() &&
+        (*term)[0]->type.isInteger(1) && has((*term)[0]->axes, axis))
+      conditions.insert((*term)[0]);
+  for (Term condition : conditions)
+    for (bool value : {false, true})
+      if (isDead(stream, condition, value))
+        alive.parts.push_back(readPredicate(graph, condition, !value));
+
+  AxisSet open = graph.getAxesWith(GraphAxis::Grouped) | stream.within;
+  auto [lower, upper] = solveFor(graph, alive, axis, open);
+  // Data along the axis has no closed form. A scan of it pays where each step
+  // is a matrix product.
+  Term possible = mayHoldAt(graph, alive, axis, open);
+  bool scanned = !stream.within && containsTerm(possible, [&](Term term) {
+    return term->kind == TermNode::Load && has(term->axes, axis);
+  }) && !containsTerm(possible, [](Term term) {
+    return term->kind == TermNode::Result;
+  }) && llvm::any_of(graph.collect(stream.next), [&](Term term) {
+    return isMatrixProduct(term, graph.getTiledAxes());
+  });
+  if (scanned)
+    std::tie(lower, upper) = scan(graph, possible, axis);
+  if (!lower && !upper)
+    return;
+  // `maxnum` starts from NaN, but the steps that are skipped hold -inf.
+  for (auto [next, init] : llvm::zip(stream.next, stream.inits))
+    if (next->is<arith::MaxNumFOp>())
+      init = graph.constant(-INFINITY, init->type);
+  Type index = IndexType::get(graph.getContext());
+  stream.lower = lower ? lower : graph.constant(0, index);
+  stream.upper =
+      upper ? upper
+            : graph.convert(graph.evaluate(graph.axes[axis].extent), index);
+  Formulas formulas(graph);
+  if (scanned)
+    return graph.notes.push_back(
+        "scan the mask's data for the first and the last live " +
+        formulas.print(only(axis)) + "; skip the other steps");
+  graph.notes.push_back("the mask leaves " + formulas.print(only(axis)) +
+                        " from " + formulas.print(stream.lower) + " to " +
+                        formulas.print(stream.upper) +
+                        "; skip the other steps");
+}
+
+/// Lets a select on a whole tile be skipped where its condition is sure.
+static Term addShortcut(Graph &graph, Term term) {
+  if (!term->is<arith::SelectOp>() ||
+      llvm::popcount(term->axes & graph.getTiledAxes()) < 2 ||
+      !((*term)[0]->axes & graph.getTiledAxes()))
+    return term;
+  auto isMaskValue = [](Term branch) {
+    return branch->getNumber() ? 1 + (*branch->getNumber() != 0) : 0;
+  };
+  if (!isMaskValue((*term)[1]) && !isMaskValue((*term)[2]))
+    return term;
+  bool usual = isMaskValue((*term)[1]) <= isMaskValue((*term)[2]);
+  Term sure = holdsThroughout(graph, readPredicate(graph, (*term)[0], usual));
+  return sure->getNumber()
+             ? term
+             : graph.get({.kind = TermNode::Shortcut,
+                          .type = term->type,
+                          .operands = {sure, (*term)[usual ? 1 : 2], term}});
+}
+
+void boundStreams(Graph &graph) {
+  // Bounding a stream may add one, which scans.
+  for (size_t number : llvm::seq(graph.streams.size()))
+    boundStream(graph, graph.streams[number]);
+}
+
+void addShortcuts(Graph &graph) {
+  auto visit = [&](Term term) { return addShortcut(graph, term); };
+  for (Stream &stream : graph.streams)
+    for (Term &next : stream.next)
+      next = graph.rewrite(next, visit);
+  graph.rewriteOutputs(visit);
+}
+
+} // namespace ncd::diagram

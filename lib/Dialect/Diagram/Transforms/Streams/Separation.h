@@ -1,0 +1,79 @@
+//===- Separation.h - Summands as sums of products a(x)·b(r) ----*- C++ -*-===//
+//
+// A reduction along x whose summand needs earlier reductions r along x can join
+// their stream if the summand is a finite sum of products a(x)·b(r). These are
+// the algebraic rules that find such a form.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef NCD_LIB_DIALECT_DIAGRAM_TRANSFORMS_STREAMS_SEPARATION_H
+#define NCD_LIB_DIALECT_DIAGRAM_TRANSFORMS_STREAMS_SEPARATION_H
+
+#include "Terms/Queries.h"
+
+namespace ncd::diagram {
+
+/// `u(x) + v(r)`. Either may be null, which is zero.
+struct Shift {
+  Term u = nullptr, v = nullptr;
+  /// If set, `u` is -inf wherever this does not hold, whatever `v` is.
+  Term condition = nullptr;
+};
+
+/// One thing to do to a sum once the stream has ended.
+struct Finish {
+  enum Kind : uint8_t {
+    Multiply,
+    Divide,
+    KeepIf,    ///< zero unless the term holds
+    KeepIfAny, ///< zero unless the term holds for some x
+  } kind;
+  Term term;
+};
+
+/// `factor(x) · exp(exponent) · Π shifts`, and then `finishes`.
+struct Monomial {
+  Term factor = nullptr;
+  std::optional<Shift> exponent;
+  llvm::SmallVector<Shift, 2> shifts;
+  llvm::SmallVector<Finish, 2> finishes;
+};
+using Polynomial = llvm::SmallVector<Monomial, 1>;
+
+class Separator {
+public:
+  /// Separates along `over` from the results of `stream`, in `type`.
+  Separator(Graph &graph, const Stream &stream, AxisSet over, mlir::Type type)
+      : graph(graph), stream(stream), over(over), type(type) {}
+
+  bool needsResults(Term term);
+  bool isConstantAlong(Term term) const { return !(term->axes & over); }
+
+  std::optional<Polynomial> separate(Term term);
+  std::optional<Shift> separateSum(Term term);
+
+  /// The innermost term that no rule applied to.
+  Term obstacle = nullptr;
+
+private:
+  std::optional<Polynomial> separateOp(Term term);
+  std::optional<Polynomial> separateSelect(Term term);
+  std::optional<Polynomial> separateQuotient(Term term);
+  std::optional<Polynomial> multiply(const std::optional<Polynomial> &lhs,
+                                     const std::optional<Polynomial> &rhs);
+  std::optional<Shift> separateSumOp(Term term);
+  Term widen(Term term) { return graph.convert(term, type); }
+  Term combine(Combiner combiner, Term lhs, Term rhs);
+
+  Graph &graph;
+  const Stream &stream;
+  AxisSet over;
+  mlir::Type type;
+  llvm::DenseMap<Term, bool> needs;
+  llvm::DenseMap<Term, std::optional<Polynomial>> polynomials;
+  llvm::DenseMap<Term, std::optional<Shift>> sums;
+};
+
+} // namespace ncd::diagram
+
+#endif // NCD_LIB_DIALECT_DIAGRAM_TRANSFORMS_STREAMS_SEPARATION_H

@@ -1,0 +1,102 @@
+//===- Queries.cpp - What several transforms ask of terms -----------------===//
+
+#include "Queries.h"
+
+#include "ncd/Dialect/Diagram/Analysis/NominalSizes.h"
+
+using namespace mlir;
+
+namespace ncd::diagram {
+
+double countElements(const Graph &graph, AxisSet axes) {
+  double count = 1;
+  for (unsigned axis : members(axes))
+    count *= double(getTypicalSize(graph.axes[axis].axis));
+  return count;
+}
+
+double getStride(Graph &graph, ArrayType array, ArrayRef<AffineExpr> indices,
+                 unsigned axis) {
+  // A quotient or a looked-up index jumps, so it never makes an axis innermost.
+  constexpr double jump = 1e6;
+  double stride = INFINITY, step = 1;
+  for (auto [dimension, index] :
+       llvm::reverse(llvm::zip(array.getAxes(), indices))) {
+    if (has(graph.getAxesOf(index), axis))
+      for (auto [atom, factor] : graph.algebra.getSummands(index)) {
+        bool steady =
+            isa<AffineDimExpr>(atom) || atom.getKind() == AffineExprKind::Mod;
+        if (has(graph.getAxesOf(atom), axis))
+          stride = std::min(stride, step * std::abs(double(factor)) *
+                                        (steady ? 1 : jump));
+      }
+    step *= double(std::max<int64_t>(getTypicalSize(dimension), 1));
+  }
+  return stride;
+}
+
+bool isMatrixProduct(Term term, AxisSet tiled) {
+  if (term->kind != TermNode::Contract)
+    return false;
+  AxisSet lhs = (*term)[0]->axes & tiled, rhs = (*term)[1]->axes & tiled;
+  AxisSet summed = term->over & tiled;
+  return llvm::popcount(lhs) == 2 && llvm::popcount(rhs) == 2 &&
+         llvm::popcount(summed) == 1 && (lhs & rhs) == summed;
+}
+
+SmallVector<unsigned> getLoopOrder(const Graph &graph, AxisSet axes) {
+  SmallVector<unsigned> order = members(axes & ~graph.getTiledAxes());
+  llvm::append_range(order, members(axes & graph.getTiledAxes()));
+  return order;
+}
+
+bool containsTerm(Term root, function_ref<bool(Term)> test,
+                  function_ref<bool(Term)> enter) {
+  SmallVector<Term> work{root};
+  DenseSet<Term> seen;
+  while (!work.empty()) {
+    Term term = work.pop_back_val();
+    if (!seen.insert(term).second)
+      continue;
+    if (test(term))
+      return true;
+    if (enter && !enter(term))
+      continue;
+    llvm::append_range(work, term->operands);
+    if (term->kind == TermNode::Result)
+      llvm::append_range(work, term->stream->next);
+  }
+  return false;
+}
+
+Scaled takeScale(Graph &graph, Term term) {
+  auto through = [&](Term inner, double factor) {
+    Scaled scaled = takeScale(graph, inner);
+    scaled.scale *= factor;
+    scaled.chain.push_back(term);
+    return std::isnormal(float(scaled.scale)) ? scaled : Scaled{term};
+  };
+  if (term->is<arith::NegFOp>())
+    return through((*term)[0], -1);
+  if (term->is<arith::MulFOp>())
+    for (unsigned side : {0, 1})
+      if (std::optional<double> number = (*term)[side]->getNumber())
+        return through((*term)[1 - side], *number);
+  if (term->is<arith::DivFOp>() && (*term)[1]->getNumber())
+    return through((*term)[0], 1 / *(*term)[1]->getNumber());
+  if (term->is<arith::SelectOp>())
+    for (unsigned side : {1, 2}) {
+      if (!(*term)[3 - side]->isNegativeInfinity())
+        continue;
+      Scaled scaled = takeScale(graph, (*term)[side]);
+      if (scaled.scale < 0)
+        break;
+      auto operands = term->operands;
+      operands[side] = scaled.base;
+      scaled.base = graph.withOperands(term, operands);
+      return scaled;
+    }
+  return {term};
+}
+
+} // namespace ncd::diagram

@@ -1,0 +1,40 @@
+//===- Queries.h - What several transforms ask of terms ---------*- C++ -*-===//
+
+#ifndef NCD_LIB_DIALECT_DIAGRAM_TRANSFORMS_TERMS_QUERIES_H
+#define NCD_LIB_DIALECT_DIAGRAM_TRANSFORMS_TERMS_QUERIES_H
+
+#include "Terms.h"
+
+namespace ncd::diagram {
+
+/// With each dynamic axis at its typical size.
+double countElements(const Graph &graph, AxisSet axes);
+
+/// The distance in memory between neighbours along an axis, for an array that
+/// is indexed by `indices`; infinite if they do not use the axis.
+double getStride(Graph &graph, ArrayType array,
+                 llvm::ArrayRef<mlir::AffineExpr> indices, unsigned axis);
+
+/// Whether a contraction multiplies two matrices in each block.
+bool isMatrixProduct(Term term, AxisSet tiled);
+
+/// Lists axes as loops nest: those that go one at a time, then the tiled ones.
+llvm::SmallVector<unsigned> getLoopOrder(const Graph &graph, AxisSet axes);
+
+/// Whether some term that `root` is made of, through streams too, passes
+/// `test`. `enter` can keep the search out of a term.
+bool containsTerm(Term root, llvm::function_ref<bool(Term)> test,
+                  llvm::function_ref<bool(Term)> enter = {});
+
+/// `term == scale · base`, by the ops in `chain`, innermost first.
+struct Scaled {
+  Term base;
+  double scale = 1;
+  llvm::SmallVector<Term, 2> chain;
+};
+/// Takes constant factors out of a term, and through a mask by -inf.
+Scaled takeScale(Graph &graph, Term term);
+
+} // namespace ncd::diagram
+
+#endif // NCD_LIB_DIALECT_DIAGRAM_TRANSFORMS_TERMS_QUERIES_H

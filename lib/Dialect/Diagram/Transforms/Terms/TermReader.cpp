@@ -1,0 +1,460 @@
+//===- TermReader.cpp - From ops to terms ---------------------------------===//
+
+#include "TermReader.h"
+#include "Predicates.h"
+#include "Queries.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/SaveAndRestore.h"
+
+using namespace mlir;
+
+namespace ncd::diagram {
+
+namespace {
+
+/// The index along each named axis of the element that is being read.
+using Place = llvm::SmallDenseMap<StringAttr, AffineExpr, 8>;
+
+class Reader {
+public:
+  Reader(Graph &graph, function_ref<bool(Value)> isInside,
+         const AxisClasses *classes, size_t maxTerms)
+      : graph(graph), isInside(isInside), classes(classes), maxTerms(maxTerms) {
+  }
+
+  Term read(Value value, const Place &place);
+  /// Gives the axis at `position` of `value` an axis of the graph that is not
+  /// in `taken`, and adds that to `taken` and to `place`.
+  void bind(Value value, unsigned position, Place &place, AxisSet &taken);
+  unsigned getNamedAxis(Axis axis);
+  SmallVector<AffineExpr> getIndices(IndexedOp op, const Place &place);
+
+  bool tooLarge = false;
+
+private:
+  Term readMap(MapOp op, const Place &place);
+  Term readView(IndexedOp op, const Place &place);
+  Term readReduction(Operation *op, const Place &outer);
+  Term readContraction(ContractOp op, Place place, AxisSet over, Type type);
+  Term sumProducts(Term lhs, Term rhs, AxisSet over, Type type);
+
+  Graph &graph;
+  function_ref<bool(Value)> isInside;
+  /// Null within a kernel, where a name is an axis.
+  const AxisClasses *classes;
+  size_t maxTerms;
+  DenseMap<std::pair<Value, SmallVector<AffineExpr>>, Term> known;
+  DenseMap<unsigned, SmallVector<unsigned>> axesOfClass;
+};
+
+} // namespace
+
+unsigned Reader::getNamedAxis(Axis axis) {
+  for (auto [number, other] : llvm::enumerate(graph.axes))
+    if (other.axis.name == axis.name)
+      return number;
+  return graph.addAxis(axis);
+}
+
+void Reader::bind(Value value, unsigned position, Place &place,
+                  AxisSet &taken) {
+  Axis axis = arrayTypeOf(value).getAxes()[position];
+  if (axis.size == 1) {
+    place[axis.name] = getAffineConstantExpr(0, graph.getContext());
+    return;
+  }
+  auto findFree = [&] {
+    auto &copies = axesOfClass[classes->getClass(value, position)];
+    auto *free =
+        llvm::find_if(copies, [&](unsigned copy) { return !has(taken, copy); });
+    return free != copies.end() ? *free
+                                : copies.emplace_back(graph.addAxis(axis));
+  };
+  unsigned chosen = classes ? findFree() : getNamedAxis(axis);
+  taken |= only(chosen);
+  place[axis.name] = graph.getPosition(chosen);
+}
+
+Term Reader::read(Value value, const Place &place) {
+  ArrayType type = arrayTypeOf(value);
+  Type element = type.getElementType();
+  SmallVector<AffineExpr> indices;
+  for (Axis axis : type.getAxes())
+    indices.push_back(place.at(axis.name));
+  if (Term term = known.lookup({value, indices}))
+    return term;
+  if ((tooLarge |= graph.size() > maxTerms))
+    return graph.constant(0, element);
+
+  llvm::SaveAndRestore located(graph.loc, value.getLoc());
+  Operation *definition = value.getDefiningOp();
+  auto convertIndex = [&](AffineExpr expr) {
+    auto dim = dyn_cast<AffineDimExpr>(expr);
+    return dim ? graph.index(dim.getPosition(), element)
+               : graph.convert(graph.evaluate(expr), element);
+  };
+  auto readConstant = [&](ConstantOp op) {
+    if (auto splat = dyn_cast<SplatElementsAttr>(op.getValue()))
+      return graph.constant(splat.getSplatValue<TypedAttr>());
+    return isa<ElementsAttr>(op.getValue()) ? graph.load(value, indices)
+                                            : graph.constant(op.getValue());
+  };
+  Term term = !definition || !isInside(value)
+                  ? graph.load(value, indices)
+                  : TypeSwitch<Operation *, Term>(definition)
+                        .Case([&](MapOp op) { return readMap(op, place); })
+                        .Case<ViewOp, GatherOp, TransferOp>(
+                            [&](auto op) { return readView(op, place); })
+                        .Case<ReduceOp, ContractOp>(
+                            [&](auto op) { return readReduction(op, place); })
+                        .Case([&](IndexOp) { return convertIndex(indices[0]); })
+                        .Case([&](ExtentOp op) {
+                          return convertIndex(graph.getExtent(
+                              {op.getAxisAttr(), ShapedType::kDynamic}));
+                        })
+                        .Case(readConstant)
+                        .Default([&](Operation *) {
+                          return graph.load(value, indices);
+                        });
+  known[{value, indices}] = term;
+  return term;
+}
+
+/// An op's attributes, less those that promise something or say nothing.
+static DictionaryAttr getMeaningfulAttributes(Operation *op) {
+  NamedAttrList attributes;
+  for (NamedAttribute attribute : op->getAttrs()) {
+    if (op->getDiscardableAttr(attribute.getName()) ||
+        isa<arith::IntegerOverflowFlagsAttr, UnitAttr>(attribute.getValue()))
+      continue;
+    if (auto flags = dyn_cast<arith::FastMathFlagsAttr>(attribute.getValue())) {
+      if (!arith::bitEnumContainsAll(flags.getValue(),
+                                     arith::FastMathFlags::afn))
+        continue;
+      attribute.setValue(arith::FastMathFlagsAttr::get(
+          op->getContext(), arith::FastMathFlags::afn));
+    }
+    attributes.push_back(attribute);
+  }
+  return attributes.getDictionary(op->getContext());
+}
+
+Term Reader::readMap(MapOp map, const Place &place) {
+  DenseMap<Value, Term> terms;
+  for (auto [argument, input] :
+       llvm::zip(map.getBody()->getArguments(), map.getInputs()))
+    if (!argument.use_empty())
+      terms[argument] = read(input, place);
+  for (Operation &op : map.getBody()->without_terminator()) {
+    auto operands = llvm::map_to_vector(
+        op.getOperands(), [&](Value operand) { return terms.at(operand); });
+    auto constant = dyn_cast<arith::ConstantOp>(op);
+    terms[op.getResult(0)] =
+        constant ? graph.constant(constant.getValue())
+                 : graph.scalar(op.getName(), op.getResult(0).getType(),
+                                operands, getMeaningfulAttributes(&op));
+    if (isa<arith::CmpIOp>(op))
+      terms[op.getResult(0)] = decide(graph, terms[op.getResult(0)]);
+  }
+  return terms.at(map.getBody()->back().getOperand(0));
+}
+
+SmallVector<AffineExpr> Reader::getIndices(IndexedOp op, const Place &place) {
+  SmallVector<AffineExpr> dims, symbols;
+  for (Axis axis : op.getPartType().getAxes())
+    dims.push_back(place.at(axis.name));
+  for (Value index : op.getIndices())
+    symbols.push_back(graph.getSymbol(read(index, place)));
+  for (StringAttr axis : op.getExtents().getAsRange<StringAttr>())
+    symbols.push_back(graph.getExtent({axis, ShapedType::kDynamic}));
+  return llvm::map_to_vector(op.getMap().getResults(), [&](AffineExpr index) {
+    return graph.algebra.simplify(index.replaceDimsAndSymbols(dims, symbols));
+  });
+}
+
+static bool isPositiveZero(Term term) {
+  return term->getNumber() == 0 && !std::signbit(*term->getNumber());
+}
+
+/// Whether a term is zero wherever `index` is outside `[0, extent)`, because it
+/// comes from a load that is then outside its source.
+static bool isZeroOutside(Graph &graph, Term term, AffineExpr index,
+                          AffineExpr extent) {
+  if (term->is<arith::ExtFOp, arith::TruncFOp, arith::SIToFPOp>())
+    return isZeroOutside(graph, (*term)[0], index, extent);
+  if (term->kind != TermNode::Load)
+    return isPositiveZero(term);
+  auto size = dyn_cast<AffineConstantExpr>(extent);
+  for (auto [axis, other] :
+       llvm::zip(arrayTypeOf(term->source).getAxes(), term->indices)) {
+    // The source's axis may be the outer part of a split.
+    int64_t step = size && axis.size > 0
+                       ? std::max<int64_t>(size.getValue() / axis.size, 1)
+                       : 1;
+    if (graph.getExtent(axis) * step == extent &&
+        graph.algebra.simplify(index.floorDiv(step)) == other)
+      return true;
+  }
+  return false;
+}
+
+Term Reader::readView(IndexedOp op, const Place &place) {
+  SmallVector<AffineExpr> indices = getIndices(op, place);
+  ArrayRef<Axis> axes = op.getWholeType().getAxes();
+  if (isa<TransferOp>(op))
+    return graph.load(op->getOperand(0), indices);
+  Place inner;
+  for (auto [axis, index] : llvm::zip(axes, indices))
+    inner[axis.name] = index;
+  Term term = read(op->getOperand(0), inner);
+
+  auto given = op->getAttrOfType<TypedAttr>("fill");
+  Term fill = given ? graph.constant(given) : graph.constant(0, term->type);
+  Term inside = graph.constant(1, IntegerType::get(graph.getContext(), 1));
+  for (auto [axis, index, written] :
+       llvm::zip(axes, indices, op.getMap().getResults())) {
+    AffineExpr extent = graph.getExtent(axis);
+    // An axis that passes through is the business of whoever indexes it.
+    auto dim = dyn_cast<AffineDimExpr>(written);
+    if ((dim && extent == graph.getExtent(
+                              op.getPartType().getAxes()[dim.getPosition()])) ||
+        (isPositiveZero(fill) && isZeroOutside(graph, term, index, extent)))
+      continue;
+    auto require = [&](arith::CmpIPredicate predicate, AffineExpr bound) {
+      inside = graph.combine(Combiner::And, inside,
+                             graph.compare(predicate, graph.evaluate(index),
+                                           graph.evaluate(bound)));
+    };
+    if (graph.algebra.getRange(index).lower < 0)
+      require(arith::CmpIPredicate::sge,
+              getAffineConstantExpr(0, graph.getContext()));
+    if (!graph.algebra.isBelow(index, extent))
+      require(arith::CmpIPredicate::slt, extent);
+  }
+  return graph.select(inside, term, fill);
+}
+
+/// The sum of `lhs * rhs`, as a contraction if that could be a matrix product.
+Term Reader::sumProducts(Term lhs, Term rhs, AxisSet over, Type type) {
+  auto narrow = [](Term term) {
+    while (term->is<arith::ExtFOp, arith::ExtSIOp>())
+      term = (*term)[0];
+    return term;
+  };
+  // Exporters widen and then scale; with the scales outside, the operands stay
+  // narrow.
+  if (Scaled left = takeScale(graph, lhs), right = takeScale(graph, rhs);
+      left.chain.size() + right.chain.size() &&
+      left.base->is<arith::ExtFOp>() && right.base->is<arith::ExtFOp>() &&
+      std::isnormal(float(left.scale * right.scale)))
+    return graph.combine(Combiner::Mul,
+                         sumProducts(left.base, right.base, over, type),
+                         graph.constant(left.scale * right.scale, type));
+  bool outer =
+      (lhs->axes & ~rhs->axes & ~over) && (rhs->axes & ~lhs->axes & ~over);
+  // The cast that feeds a contraction has rules of its own, which a plain
+  // product would hide.
+  bool fedByCast = lhs->is<arith::TruncFOp>() || rhs->is<arith::TruncFOp>();
+  if (!fedByCast && !(outer && (lhs->axes & rhs->axes & over)))
+    return graph.reduce(Combiner::Add,
+                        graph.combine(Combiner::Mul, graph.convert(lhs, type),
+                                      graph.convert(rhs, type)),
+                        over);
+  if (narrow(lhs)->type == narrow(rhs)->type)
+    return graph.contract(narrow(lhs), narrow(rhs), over, type);
+  if (lhs->type == rhs->type)
+    return graph.contract(lhs, rhs, over, type);
+  auto width = [](Term term) { return term->type.getIntOrFloatBitWidth(); };
+  Type common = width(lhs) == width(rhs)  ? type
+                : width(lhs) > width(rhs) ? lhs->type
+                                          : rhs->type;
+  return graph.contract(graph.convert(lhs, common), graph.convert(rhs, common),
+                        over, type);
+}
+
+/// A place along one of the axes where a term changes from one array to
+/// another.
+static std::optional<std::pair<unsigned, int64_t>>
+findSeam(Graph &graph, Term term, AxisSet axes) {
+  while (term->is<arith::TruncFOp, arith::ExtFOp>())
+    term = (*term)[0];
+  for (; term->is<arith::SelectOp>(); term = (*term)[1])
+    if (!(*term)[1]->getNumber() && !(*term)[2]->getNumber())
+      for (unsigned axis : members((*term)[0]->axes & axes))
+        if (std::optional<int64_t> place =
+                findThreshold(graph, (*term)[0], axis))
+          return {{axis, *place}};
+  return std::nullopt;
+}
+
+static Place replaceAxis(Graph &graph, Place place, unsigned axis,
+                         AffineExpr position) {
+  for (AffineExpr &index : llvm::make_second_range(place))
+    index = graph.algebra.simplify(
+        index.replace(graph.getPosition(axis), position));
+  return place;
+}
+
+/// A product with a concatenation is the sum of the products with its parts,
+/// which tensor cores can read as they lie.
+Term Reader::readContraction(ContractOp op, Place place, AxisSet over,
+                             Type type) {
+  Term lhs = read(op.getLhs(), place), rhs = read(op.getRhs(), place);
+  auto seam = findSeam(graph, lhs, over);
+  if (!seam)
+    seam = findSeam(graph, rhs, over);
+  if (!seam || !classes || graph.hasTooManyAxes())
+    return sumProducts(lhs, rhs, over, type);
+  auto [joined, start] = *seam;
+  Axis axis = graph.axes[joined].axis;
+  unsigned first = graph.addAxis({axis.name, start});
+  unsigned second = 2 * start == axis.size
+                        ? first
+                        : graph.addAxis({axis.name, axis.size - start});
+  auto readPart = [&](unsigned part, int64_t offset) {
+    Place moved =
+        replaceAxis(graph, place, joined, graph.getPosition(part) + offset);
+    return readContraction(op, moved, (over & ~only(joined)) | only(part),
+                           type);
+  };
+  Term head = readPart(first, 0);
+  return graph.combine(Combiner::Add, head, readPart(second, start));
+}
+
+Term Reader::readReduction(Operation *op, const Place &outer) {
+  ArrayType result = arrayTypeOf(op->getResult(0));
+  Place place;
+  AxisSet free = 0;
+  for (Axis axis : result.getAxes())
+    free |= graph.getAxesOf(place[axis.name] = outer.at(axis.name));
+  AxisSet taken = free;
+  for (Value operand : op->getOperands())
+    for (auto [position, axis] :
+         llvm::enumerate(arrayTypeOf(operand).getAxes()))
+      if (!place.contains(axis.name))
+        bind(operand, position, place, taken);
+  AxisSet over = taken & ~free;
+
+  // Narrow floats are summed in f32, and rounded once.
+  Type element = result.getElementType(), wide = element;
+  if (isa<FloatType>(element) && element.getIntOrFloatBitWidth() < 32)
+    wide = Float32Type::get(graph.getContext());
+  if (auto contract = dyn_cast<ContractOp>(op))
+    return graph.convert(readContraction(contract, place, over, wide), element);
+  auto reduce = cast<ReduceOp>(op);
+  Term term = read(reduce.getInput(), place);
+  if (reduce.getCombiner() == Combiner::Add &&
+      term->is<arith::MulFOp, arith::MulIOp>())
+    term = sumProducts((*term)[0], (*term)[1], over, wide);
+  else
+    term = graph.reduce(reduce.getCombiner(), graph.convert(term, wide), over);
+  return graph.convert(term, element);
+}
+
+/// An axis that some index divides by a factor of its size, and that factor.
+static std::optional<std::pair<unsigned, int64_t>>
+findDividedAxis(Graph &graph) {
+  std::optional<std::pair<unsigned, int64_t>> found;
+  auto inspect = [&](AffineExpr expr) {
+    if (found || (expr.getKind() != AffineExprKind::FloorDiv &&
+                  expr.getKind() != AffineExprKind::Mod))
+      return;
+    auto dim = dyn_cast<AffineDimExpr>(cast<AffineBinaryOpExpr>(expr).getLHS());
+    auto divisor =
+        dyn_cast<AffineConstantExpr>(cast<AffineBinaryOpExpr>(expr).getRHS());
+    if (!dim || !divisor)
+      return;
+    int64_t size = graph.axes[dim.getPosition()].axis.size;
+    if (size > divisor.getValue() && size % divisor.getValue() == 0)
+      found = {dim.getPosition(), divisor.getValue()};
+  };
+  for (Term term : graph.collect())
+    for (AffineExpr index : term->indices)
+      index.walk(inspect);
+  return found;
+}
+
+/// Undoes merges of axes, so that each array's own axes, and with them any
+/// matrix product, show again.
+static void splitDividedAxes(Graph &graph) {
+  while (auto divided = findDividedAxis(graph)) {
+    auto [number, factor] = *divided;
+    Axis axis = graph.axes[number].axis;
+    unsigned high = graph.addAxis({axis.name, axis.size / factor});
+    unsigned low = graph.addAxis({axis.name, factor});
+    if (graph.hasTooManyAxes())
+      return;
+    graph.rewriteOutputs({}, {{number, graph.getPosition(high) * factor +
+                                           graph.getPosition(low)}});
+  }
+}
+
+LogicalResult readMath(Graph &graph, ArrayRef<Value> results,
+                       function_ref<bool(Value)> isInside,
+                       const AxisClasses &classes, size_t maxTerms) {
+  Reader reader(graph, isInside, &classes, maxTerms);
+  for (auto [number, result] : llvm::enumerate(results)) {
+    Output output{.result = unsigned(number), .type = arrayTypeOf(result)};
+    auto scatter = result.getDefiningOp<ScatterOp>();
+    Value written = scatter ? scatter.getUpdates() : result;
+    Place place;
+    for (unsigned position : llvm::seq(arrayTypeOf(written).getRank()))
+      reader.bind(written, position, place, output.axes);
+
+    // The two halves of a concatenation are written side by side, so that
+    // neither is computed where the other belongs.
+    SmallVector<Place, 2> parts{place};
+    if (auto seam = findSeam(graph, reader.read(written, place), output.axes);
+        seam && 2 * seam->second == graph.axes[seam->first].axis.size) {
+      auto [joined, size] = *seam;
+      unsigned half = graph.addAxis({graph.axes[joined].axis.name, size});
+      output.axes = (output.axes & ~only(joined)) | only(half);
+      parts = {
+          replaceAxis(graph, place, joined, graph.getPosition(half)),
+          replaceAxis(graph, place, joined, graph.getPosition(half) + size)};
+    }
+    for (const Place &part : parts) {
+      output.indices =
+          scatter ? reader.getIndices(scatter, part)
+                  : llvm::map_to_vector(output.type.getAxes(), [&](Axis axis) {
+                      return part.at(axis.name);
+                    });
+      output.value = reader.read(written, part);
+      graph.outputs.push_back(output);
+    }
+  }
+  if (reader.tooLarge || graph.hasTooManyAxes())
+    return failure();
+  splitDividedAxes(graph);
+  return failure(graph.hasTooManyAxes());
+}
+
+LogicalResult readKernel(Graph &graph, KernelOp kernel) {
+  auto everything = [](Value) { return true; };
+  Reader reader(graph, everything, nullptr, SIZE_MAX);
+  if (GroupOp group = kernel.getGroup())
+    for (RelabelAttr relabel : getRelabels(group)) {
+      GraphAxis &axis = graph.axes[reader.getNamedAxis(relabel.getAxis())];
+      axis.role = GraphAxis::Grouped;
+      axis.pieceSize = relabel.getSize();
+      auto size = dyn_cast<IntegerAttr>(axis.pieceSize);
+      axis.tiled = !size || size.getInt() != 1;
+    }
+  kernel.walk([&](TransferBackOp op) {
+    Output output{.result =
+                      cast<BlockArgument>(op.getDestination()).getArgNumber(),
+                  .type = op.getWholeType()};
+    Place place;
+    for (unsigned position : llvm::seq(op.getPartType().getRank()))
+      reader.bind(op.getValue(), position, place, output.axes);
+    output.indices = reader.getIndices(op, place);
+    output.value = reader.read(op.getValue(), place);
+    graph.outputs.push_back(output);
+  });
+  if (graph.hasTooManyAxes())
+    return kernel.emitOpError("has more than 64 axes");
+  return success();
+}
+
+} // namespace ncd::diagram

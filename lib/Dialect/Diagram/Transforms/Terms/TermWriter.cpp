@@ -1,0 +1,480 @@
+//===- TermWriter.cpp - From terms to ops ---------------------------------===//
+
+#include "TermWriter.h"
+#include "Queries.h"
+
+#include "ncd/Dialect/Diagram/Analysis/Derivation.h"
+
+#include "mlir/IR/Builders.h"
+#include "llvm/ADT/MapVector.h"
+
+using namespace mlir;
+
+namespace ncd::diagram {
+namespace {
+
+/// A region that is being filled. Ops go to its end, and a nested op is added
+/// only when its regions are complete, so that what they hoist comes first.
+struct Scope {
+  Block *block;
+  /// A term that varies along one of these belongs here or further in.
+  AxisSet axes;
+  DenseMap<Term, Value> values{0};
+  DenseMap<Stream *, StreamOp> streams{0};
+};
+
+struct Indexing {
+  SmallVector<Value> indices;
+  AffineMap map;
+  ArrayAttr extents;
+};
+
+class Writer {
+public:
+  Writer(Graph &graph, KernelOp kernel);
+  void run(bool grouped);
+
+  /// The dynamic axes that the kernel names.
+  AxisSet used = 0;
+
+private:
+  void countUses(Term term);
+  Value write(Term term);
+  Value create(Term term);
+  Value createMap(Term root, AxisSet axes);
+  Value createShortcut(Term term);
+  Value createReduction(Term term);
+  StreamOp createStream(Stream &stream);
+  void fillRegion(Region &region, AxisSet axes, ArrayRef<Term> arguments,
+                  function_ref<SmallVector<Value>()> body);
+  void writeOutput(const Output &output);
+  Value broadcast(Term term, AxisSet axes);
+  SmallVector<Value> writeAll(ArrayRef<Term> terms);
+
+  SmallVector<unsigned> getOrder(AxisSet axes) const;
+  ArrayType getType(ArrayRef<unsigned> order, Type element,
+                    Level level = Level::Registers);
+  ArrayType getType(Term term) {
+    return getType(getOrder(term->axes), term->type);
+  }
+  ArrayAttr getNames(AxisSet axes);
+  ArrayAttr getRelabels(AxisSet axes, StringRef prefix);
+  Indexing getIndexing(ArrayRef<AffineExpr> indices, ArrayType part);
+  OpBuilder atEnd() {
+    // The block may not have a parent yet to take the context from.
+    OpBuilder builder(graph.getContext());
+    builder.setInsertionPointToEnd(scopes.back().block);
+    return builder;
+  }
+
+  Graph &graph;
+  KernelOp kernel;
+  std::vector<Scope> scopes;
+  DenseMap<Term, unsigned> uses;
+  DenseSet<Stream *> counted;
+  DenseSet<Term> matrixOperands;
+  /// The axes that are rows of a matrix product's result.
+  AxisSet rows = 0;
+};
+
+} // namespace
+
+Writer::Writer(Graph &graph, KernelOp kernel) : graph(graph), kernel(kernel) {
+  for (const Output &output : graph.outputs) {
+    countUses(output.value);
+    for (Term symbol : graph.getSymbols(output.indices))
+      countUses(symbol);
+  }
+}
+
+void Writer::countUses(Term term) {
+  if (uses[term]++)
+    return;
+  for (auto [position, operand] : llvm::enumerate(term->operands))
+    if (term->kind != TermNode::Scalar ||
+        !llvm::is_contained(ArrayRef(term->operands).take_front(position),
+                            operand))
+      countUses(operand);
+  if (isMatrixProduct(term, graph.getTiledAxes())) {
+    matrixOperands.insert_range(term->operands);
+    rows |= (*term)[0]->axes & ~term->over;
+  }
+  if (Stream *stream = term->stream; stream && counted.insert(stream).second) {
+    for (Term part :
+         llvm::concat<Term>(stream->inits, stream->next, stream->merged))
+      countUses(part);
+    if (stream->lower) {
+      countUses(stream->lower);
+      countUses(stream->upper);
+    }
+  }
+}
+
+SmallVector<unsigned> Writer::getOrder(AxisSet axes) const {
+  SmallVector<unsigned> order = members(axes);
+  llvm::stable_sort(order, [&](unsigned a, unsigned b) {
+    return std::pair(graph.axes[a].tiled,
+                     graph.axes[a].tiled && !has(rows, a)) <
+           std::pair(graph.axes[b].tiled, graph.axes[b].tiled && !has(rows, b));
+  });
+  return order;
+}
+
+ArrayType Writer::getType(ArrayRef<unsigned> order, Type element, Level level) {
+  auto axes = llvm::map_to_vector(order, [&](unsigned axis) {
+    used |= only(axis);
+    return graph.axes[axis].axis;
+  });
+  return ArrayType::get(axes, element, level);
+}
+
+ArrayAttr Writer::getNames(AxisSet axes) {
+  return ArrayAttr::get(graph.getContext(),
+                        llvm::map_to_vector(members(axes), [&](unsigned axis) {
+                          return Attribute(graph.axes[axis].axis.name);
+                        }));
+}
+
+ArrayAttr Writer::getRelabels(AxisSet axes, StringRef prefix) {
+  Builder builder(kernel);
+  SmallVector<Attribute> relabels;
+  used |= axes;
+  for (unsigned number : getLoopOrder(graph, axes)) {
+    const GraphAxis &axis = graph.axes[number];
+    Attribute size =
+        axis.pieceSize ? axis.pieceSize
+        : axis.tiled ? builder.getStringAttr(prefix + axis.axis.name.getValue())
+                     : Attribute(builder.getI64IntegerAttr(1));
+    if (auto parameter = dyn_cast<StringAttr>(size))
+      kernel.setParameter(parameter, kernel.getParameter(parameter));
+    relabels.push_back(RelabelAttr::get(builder.getContext(), axis.axis, size));
+  }
+  return builder.getArrayAttr(relabels);
+}
+
+Indexing Writer::getIndexing(ArrayRef<AffineExpr> indices, ArrayType part) {
+  Builder builder(kernel);
+  DenseMap<AffineExpr, AffineExpr> meanings;
+  for (auto [number, axis] : llvm::enumerate(graph.axes))
+    if (std::optional<unsigned> position = part.find(axis.axis.name))
+      meanings[graph.getPosition(number)] = builder.getAffineDimExpr(*position);
+  SmallVector<Term> symbols = graph.getSymbols(indices);
+  std::ranges::stable_partition(
+      symbols, [](Term term) { return term->kind != TermNode::Extent; });
+  Indexing indexing;
+  SmallVector<Attribute> extents;
+  for (auto [position, symbol] : llvm::enumerate(symbols)) {
+    meanings[graph.getSymbol(symbol)] = builder.getAffineSymbolExpr(position);
+    if (symbol->kind == TermNode::Extent)
+      extents.push_back(symbol->attribute);
+    else
+      indexing.indices.push_back(write(symbol));
+  }
+  // All at once, since old and new positions overlap.
+  SmallVector<AffineExpr> dims, syms(graph.size());
+  for (unsigned number : llvm::seq<unsigned>(graph.axes.size()))
+    dims.push_back(meanings.lookup(graph.getPosition(number)));
+  for (Term symbol : symbols)
+    syms[symbol->id] = meanings.at(graph.getSymbol(symbol));
+  auto results = llvm::map_to_vector(indices, [&](AffineExpr index) {
+    return index.replaceDimsAndSymbols(dims, syms);
+  });
+  indexing.map = AffineMap::get(part.getRank(), symbols.size(), results,
+                                builder.getContext());
+  indexing.extents = builder.getArrayAttr(extents);
+  return indexing;
+}
+
+Value Writer::write(Term term) {
+  for (const Scope &scope : llvm::reverse(scopes))
+    if (Value value = scope.values.lookup(term))
+      return value;
+  std::vector<Scope> inner;
+  while (scopes.size() > 1 && !(scopes.back().axes & term->varies)) {
+    inner.push_back(std::move(scopes.back()));
+    scopes.pop_back();
+  }
+  Value value = create(term);
+  scopes.back().values[term] = value;
+  std::ranges::move(llvm::reverse(inner), std::back_inserter(scopes));
+  return value;
+}
+
+SmallVector<Value> Writer::writeAll(ArrayRef<Term> terms) {
+  return llvm::map_to_vector(terms, [&](Term term) { return write(term); });
+}
+
+Value Writer::broadcast(Term term, AxisSet axes) {
+  if (!(axes & ~term->axes))
+    return write(term);
+  axes |= term->axes;
+  if (term->kind != TermNode::Constant)
+    return createMap(term, axes);
+  OpBuilder builder = atEnd();
+  return ConstantOp::create(builder, term->loc,
+                            getType(getOrder(axes), term->type),
+                            cast<TypedAttr>(term->attribute));
+}
+
+Value Writer::create(Term term) {
+  Location loc = term->loc;
+  OpBuilder builder = atEnd();
+  switch (term->kind) {
+  case TermNode::Constant:
+    return ConstantOp::create(builder, loc, getType(term),
+                              cast<TypedAttr>(term->attribute));
+  case TermNode::Index:
+    return IndexOp::create(builder, loc, getType(term));
+  case TermNode::Extent:
+    return ExtentOp::create(builder, loc, getType(term),
+                            cast<StringAttr>(term->attribute));
+  case TermNode::First:
+  case TermNode::Last:
+    return PieceOp::create(builder, loc, getType(term), getType(term),
+                           graph.axes[members(term->over).front()].axis.name)
+        .getResult(term->kind == TermNode::Last);
+  case TermNode::Load: {
+    SmallVector<unsigned> order = getOrder(term->axes);
+    auto getStrideOf = [&](unsigned axis) {
+      return getStride(graph, arrayTypeOf(term->source), term->indices, axis);
+    };
+    llvm::stable_sort(order, [&](unsigned a, unsigned b) {
+      return getStrideOf(a) > getStrideOf(b);
+    });
+    ArrayType type = getType(order, term->type,
+                             matrixOperands.contains(term) ? Level::Shared
+                                                           : Level::Registers);
+    Indexing indexing = getIndexing(term->indices, type);
+    return TransferOp::create(builder, loc, type, term->source,
+                              indexing.indices, indexing.map, indexing.extents);
+  }
+  case TermNode::Scalar:
+    return createMap(term, term->axes);
+  case TermNode::Reduce:
+  case TermNode::Contract:
+    return createReduction(term);
+  case TermNode::Shortcut:
+    return createShortcut(term);
+  case TermNode::Result:
+    if (!scopes.back().streams.contains(term->stream)) {
+      StreamOp stream = createStream(*term->stream);
+      scopes.back().streams[term->stream] = stream;
+    }
+    return scopes.back().streams[term->stream].getResult(term->slot);
+  case TermNode::Carried:
+    break;
+  }
+  llvm_unreachable("a stream's region binds its arguments");
+}
+
+Value Writer::createReduction(Term term) {
+  OpBuilder builder = atEnd();
+  if (term->kind == TermNode::Reduce)
+    return ReduceOp::create(builder, term->loc, getType(term), term->combiner,
+                            broadcast((*term)[0], term->over),
+                            getNames(term->over));
+  Value lhs = broadcast((*term)[0], term->over & ~(*term)[1]->axes);
+  Value rhs = write((*term)[1]);
+  return ContractOp::create(builder, term->loc, getType(term), lhs, rhs,
+                            getNames(term->over));
+}
+
+Value Writer::createMap(Term root, AxisSet axes) {
+  // A map that only adds a reduction to something stays alone, so that the
+  // reduction can accumulate in place.
+  bool accumulates = root->operands.size() == 2 &&
+                     llvm::any_of(root->operands, [&](Term operand) {
+                       return operand->isReduction() && operand->partial;
+                     });
+  SetVector<Term> inside, inputs;
+  std::function<void(Term)> gather = [&](Term term) {
+    bool inlined = term->kind == TermNode::Constant ||
+                   (term->kind == TermNode::Scalar && term->axes == axes &&
+                    (term == root || (!accumulates && uses.lookup(term) == 1 &&
+                                      term->varies == root->varies)));
+    if (!inlined)
+      return void(inputs.insert(term));
+    if (inside.contains(term))
+      return;
+    llvm::for_each(term->operands, gather);
+    inside.insert(term);
+  };
+  gather(root);
+
+  SmallVector<Value> operands = writeAll(inputs.getArrayRef());
+  auto body = [&](OpBuilder &builder, Location, ValueRange arguments) {
+    DenseMap<Term, Value> scalars;
+    for (auto [input, argument] : llvm::zip(inputs, arguments))
+      scalars[input] = argument;
+    for (Term term : inside) {
+      if (term->kind == TermNode::Constant) {
+        scalars[term] = arith::ConstantOp::create(
+            builder, term->loc, cast<TypedAttr>(term->attribute));
+        continue;
+      }
+      OperationState state(term->loc, *term->name);
+      for (Term operand : term->operands)
+        state.addOperands(scalars.at(operand));
+      state.addTypes(term->type);
+      state.addAttributes(cast<DictionaryAttr>(term->attribute).getValue());
+      scalars[term] = builder.create(state)->getResult(0);
+    }
+    return scalars.at(root);
+  };
+  OpBuilder builder = atEnd();
+  return MapOp::create(builder, root->loc, getType(getOrder(axes), root->type),
+                       operands, body);
+}
+
+void Writer::fillRegion(Region &region, AxisSet axes, ArrayRef<Term> arguments,
+                        function_ref<SmallVector<Value>()> body) {
+  Scope scope{&region.emplaceBlock(), axes};
+  for (Term argument : arguments)
+    scope.values[argument] =
+        scope.block->addArgument(getType(argument), argument->loc);
+  scopes.push_back(std::move(scope));
+  SmallVector<Value> results = body();
+  OpBuilder builder = atEnd();
+  YieldOp::create(builder, kernel.getLoc(), results);
+  scopes.pop_back();
+}
+
+Value Writer::createShortcut(Term term) {
+  Term quick = (*term)[1], general = (*term)[2];
+  Value condition = write((*term)[0]);
+  for (Term branch : ArrayRef(general->operands).drop_front())
+    if (branch->kind != TermNode::Constant)
+      write(branch);
+  Region regions[2];
+  for (auto [region, branch] : llvm::zip(regions, std::array{quick, general}))
+    fillRegion(region, scopes.size() > 1 ? scopes.back().axes : ~AxisSet(0), {},
+               [&] {
+                 // A transfer's level and order are not those of a result.
+                 return SmallVector<Value>{branch->kind == TermNode::Load
+                                               ? createMap(branch, term->axes)
+                                               : broadcast(branch, term->axes)};
+               });
+  OpBuilder builder = atEnd();
+  auto op = IfOp::create(builder, term->loc, Type(getType(term)), condition);
+  op.getThenRegion().takeBody(regions[0]);
+  op.getElseRegion().takeBody(regions[1]);
+  return op.getResult(0);
+}
+
+StreamOp Writer::createStream(Stream &stream) {
+  auto writeLikeCarried = [&](ArrayRef<Term> terms) {
+    SmallVector<Value> values;
+    for (auto [term, carried] : llvm::zip(terms, stream.carried))
+      values.push_back(broadcast(term, carried->axes));
+    return values;
+  };
+  Value lower = stream.lower ? write(stream.lower) : nullptr;
+  Value upper = stream.upper ? write(stream.upper) : nullptr;
+  SmallVector<Value> inits = writeLikeCarried(stream.inits);
+  Region step, merge;
+  fillRegion(step, stream.axes, stream.carried,
+             [&] { return writeLikeCarried(stream.next); });
+  // Only an outermost stream can be split.
+  if (scopes.size() == 1)
+    fillRegion(merge, stream.axes,
+               llvm::to_vector(llvm::concat<Term>(stream.left, stream.right)),
+               [&] { return writeLikeCarried(stream.merged); });
+  OpBuilder builder = atEnd();
+  for (Region *region : {&step, &merge})
+    for (auto [argument, name] :
+         llvm::zip(region->getArguments(), stream.names))
+      argument.setLoc(
+          NameLoc::get(builder.getStringAttr(name), argument.getLoc()));
+  auto op = StreamOp::create(
+      builder, stream.next.back()->loc, ValueRange(inits).getTypes(),
+      getRelabels(stream.axes, "s_"), inits, lower, upper, RelabelAttr());
+  op.getStep().takeBody(step);
+  op.getMerge().takeBody(merge);
+  return op;
+}
+
+void Writer::writeOutput(const Output &output) {
+  Value value = broadcast(output.value, output.axes);
+  Indexing indexing = getIndexing(output.indices, arrayTypeOf(value));
+  OpBuilder builder = atEnd();
+  TransferBackOp::create(builder, output.value->loc, value,
+                         kernel.getBody()->getArgument(output.result),
+                         indexing.indices, indexing.map, indexing.extents);
+}
+
+void Writer::run(bool grouped) {
+  Block *body = kernel.getBody();
+  body->clear();
+  if (grouped) {
+    auto builder = OpBuilder::atBlockEnd(body);
+    auto group = GroupOp::create(
+        builder, kernel.getLoc(),
+        getRelabels(graph.getAxesWith(GraphAxis::Grouped), "g_"));
+    body = &group.getRegion().emplaceBlock();
+  }
+  scopes.push_back({body, 0});
+
+  llvm::MapVector<AxisSet, SmallVector<const Output *>> passes;
+  for (const Output &output : graph.outputs)
+    passes[output.axes & graph.getAxesWith(GraphAxis::Streamed)].push_back(
+        &output);
+  for (const auto &[axes, outputs] : passes) {
+    auto writeOutputs = [&] {
+      for (const Output *output : outputs)
+        writeOutput(*output);
+      return SmallVector<Value>();
+    };
+    if (!axes) {
+      writeOutputs();
+      continue;
+    }
+    Region step;
+    fillRegion(step, axes, {}, writeOutputs);
+    OpBuilder builder = atEnd();
+    StreamOp::create(builder, kernel.getLoc(), TypeRange(),
+                     getRelabels(axes, "s_"), ValueRange(), nullptr, nullptr,
+                     RelabelAttr())
+        .getStep()
+        .takeBody(step);
+  }
+}
+
+AxisOp declareAxis(OpBuilder &builder, Location loc, StringAttr name,
+                   AffineExpr size,
+                   function_ref<StringAttr(unsigned)> getAxis) {
+  SmallVector<Attribute> extents;
+  SmallVector<AffineExpr> symbols;
+  size.walk([&](AffineExpr expr) {
+    auto symbol = dyn_cast<AffineSymbolExpr>(expr);
+    if (!symbol)
+      return;
+    symbols.resize(std::max<size_t>(symbols.size(), symbol.getPosition() + 1));
+    if (symbols[symbol.getPosition()])
+      return;
+    symbols[symbol.getPosition()] = builder.getAffineSymbolExpr(extents.size());
+    extents.push_back(getAxis(symbol.getPosition()));
+  });
+  return AxisOp::create(
+      builder, loc, name,
+      AffineMap::get(0, extents.size(), size.replaceSymbols(symbols)),
+      builder.getArrayAttr(extents));
+}
+
+void writeKernel(Graph &graph, KernelOp kernel, AxisSizes &sizes,
+                 bool grouped) {
+  Writer writer(graph, kernel);
+  writer.run(grouped);
+  addToDerivation(kernel, graph.notes);
+  OpBuilder builder(kernel);
+  for (unsigned number : members(writer.used)) {
+    const GraphAxis &axis = graph.axes[number];
+    if (axis.axis.isDynamic() && !sizes.getSize(axis.axis.name))
+      sizes.defineFrom(declareAxis(builder, kernel.getLoc(), axis.axis.name,
+                                   axis.extent, [&](unsigned symbol) {
+                                     return cast<StringAttr>(
+                                         graph.getTerm(symbol)->attribute);
+                                   }));
+  }
+}
+
+} // namespace ncd::diagram

@@ -1,0 +1,78 @@
+//===- TileAndStream.cpp - Tiling and streaming a kernel ------------------===//
+
+#include "Axes/AxisRoles.h"
+#include "Streams/Streams.h"
+#include "Terms/Formulas.h"
+#include "Terms/TermReader.h"
+#include "Terms/TermWriter.h"
+
+using namespace mlir;
+
+namespace ncd::diagram {
+
+/// Reads a kernel, lets `plan` work on its terms, and writes it back.
+static LogicalResult rewriteKernel(KernelOp kernel, AxisSizes &sizes,
+                                   function_ref<void(Graph &)> plan) {
+  Graph graph(sizes, kernel.getLoc());
+  if (failed(readKernel(graph, kernel)))
+    return failure();
+  plan(graph);
+  if (graph.hasTooManyAxes())
+    return kernel.emitOpError("needs more than 64 axes");
+  writeKernel(graph, kernel, sizes, /*grouped=*/true);
+  return success();
+}
+
+LogicalResult tileKernel(KernelOp kernel, AxisSizes &sizes,
+                         const Budget &budget) {
+  if (kernel.getGroup())
+    return success();
+  return rewriteKernel(kernel, sizes, [&](Graph &graph) {
+    chooseTiledAxes(graph);
+    chooseGroupedAxes(graph, budget);
+    if (AxisSet grouped = graph.getAxesWith(GraphAxis::Grouped))
+      graph.notes.push_back("group along " + Formulas(graph).print(grouped) +
+                            ", which every op is broadcast over or lacks");
+  });
+}
+
+/// Whether the kernel's author, or an earlier run, has finished its schedule.
+static bool isStreamed(KernelOp kernel) {
+  return kernel->hasAttr("streamed") ||
+         kernel
+             .walk([](Operation *op) {
+               return isa<StreamOp, PieceOp, IfOp>(op) ? WalkResult::interrupt()
+                                                       : WalkResult::advance();
+             })
+             .wasInterrupted();
+}
+
+LogicalResult streamKernel(KernelOp kernel, AxisSizes &sizes,
+                           const Budget &budget) {
+  if (isStreamed(kernel))
+    return success();
+  if (failed(tileKernel(kernel, sizes, budget)) ||
+      failed(rewriteKernel(kernel, sizes, [&](Graph &graph) {
+        chooseTiledAxes(graph);
+        chooseStreamedAxes(graph, budget);
+        AxisSet reduced = 0;
+        for (Term term : graph.collect())
+          reduced |= term->over;
+        if (AxisSet whole = reduced & graph.getAxesWith(GraphAxis::Whole))
+          graph.notes.push_back("hold " + Formulas(graph).print(whole) +
+                                " whole on chip");
+        approximateMath(graph);
+        deriveStreams(graph, /*describe=*/true);
+        boundStreams(graph);
+        addShortcuts(graph);
+      })))
+    return failure();
+  // A kernel that needs no stream shows no other sign of this pass.
+  if (!isStreamed(kernel))
+    kernel->setAttr("streamed", UnitAttr::get(kernel.getContext()));
+  if (canSplit(kernel))
+    kernel.setParameter("splits", kernel.getParameter("splits"));
+  return success();
+}
+
+} // namespace ncd::diagram

@@ -1,0 +1,417 @@
+//===- Adjoint.cpp - The backward sweep -----------------------------------===//
+
+#include "Adjoint.h"
+#include "Derivatives.h"
+#include "Invariance.h"
+#include "Steps.h"
+
+#include "ncd/Dialect/Diagram/Analysis/NominalSizes.h"
+#include "ncd/Dialect/Diagram/IR/Origin.h"
+
+#include <numbers>
+
+using namespace mlir;
+
+namespace ncd::diagram::reversing {
+namespace {
+
+/// What one use of an array gives to its cotangent.
+struct Share {
+  Operation *user;
+  /// An operand of the user or, for a map, of its step.
+  unsigned operand;
+  Value cotangent;
+};
+
+/// `Σ array · cotangent` over all but some axes.
+struct Pairing {
+  Value sum;
+  /// Whether any of it was summed over a smaller array than the one asked for.
+  bool cheaper = false;
+};
+
+class Sweep {
+public:
+  Sweep(func::FuncOp function, bool resultsAreKept)
+      : function(function), b(function), space(b.space),
+        resultsAreKept(resultsAreKept) {}
+
+  LogicalResult run(ArrayRef<unsigned> wrt);
+
+private:
+  void findActive(ArrayRef<unsigned> wrt);
+  Value sumShares(Value array);
+  /// The share of one operand; null if there is no derivative.
+  Value getShare(Operation *op, unsigned operand, Value dy);
+  Value getShare(Step step, unsigned operand, Value dy);
+  Value getShare(ReduceOp op, Value dy);
+  Value getShare(ContractOp op, unsigned operand, Value dy);
+  Value getProductShare(ReduceOp op, Value dy);
+  Value scatterBack(Value updates, ArrayRef<Axis> axes,
+                    ArrayRef<AffineExpr> indices);
+
+  Value getPairedShare(Step step, unsigned operand);
+  Value getPairedSum(Value array, ArrayRef<Axis> kept);
+  Pairing pair(Value array, ArrayRef<Axis> kept, unsigned depth = 0);
+  Pairing pair(Value array, const Share &share, ArrayRef<Axis> kept,
+               unsigned depth);
+  Value sumProducts(Value array, Value cotangent, ArrayRef<Axis> kept) {
+    return b.reduce(Combiner::Add, multiply(cotangent, widen(array)), kept);
+  }
+
+  Type getWide(Value array) {
+    return elementTypeOf(array).isF64() ? b.getF64Type() : b.getF32Type();
+  }
+  Value widen(Value array) { return b.convert(array, getWide(array)); }
+  Value number(double value, Value like) {
+    return b.splat(FloatAttr::get(elementTypeOf(like), value), {});
+  }
+  Value multiply(Value lhs, Value rhs) {
+    return b.combine(Combiner::Mul, lhs, b.convert(rhs, elementTypeOf(lhs)));
+  }
+  Value divide(Value lhs, Value rhs) {
+    return b.apply<arith::DivFOp>({lhs, b.convert(rhs, elementTypeOf(lhs))});
+  }
+  Value isEqual(Value lhs, Value rhs) {
+    return b.apply<arith::CmpFOp>({lhs, rhs}, arith::CmpFPredicate::OEQ);
+  }
+  Value select(Value condition, Value yes, Value no) {
+    return b.apply<arith::SelectOp>({condition, yes, no});
+  }
+
+  func::FuncOp function;
+  ArrayBuilder b;
+  IndexSpace &space;
+  bool resultsAreKept;
+  DenseSet<Value> active;
+  DenseMap<Value, SmallVector<Share>> shares;
+  DenseMap<Value, Value> cotangents;
+};
+
+} // namespace
+
+/// The arrays that an op reads, by operand number; null for a step's constants.
+static SmallVector<Value> getArrays(Operation *op) {
+  auto map = dyn_cast<MapOp>(op);
+  if (!map)
+    return llvm::to_vector(op->getOperands());
+  Step step(map);
+  return llvm::map_to_vector(
+      llvm::seq(step.getNumOperands()),
+      [&](unsigned operand) { return step.getArray(operand); });
+}
+
+void Sweep::findActive(ArrayRef<unsigned> wrt) {
+  for (unsigned number : wrt)
+    active.insert(function.getArgument(number));
+  DenseSet<Value> points = findReferencePoints(function);
+  for (Operation &op : function.front()) {
+    auto map = dyn_cast<MapOp>(op);
+    if (op.getNumResults() == 0 || points.contains(op.getResult(0)) ||
+        (map && Step(map).getOp() && isPiecewiseConstant(Step(map).getOp())))
+      continue;
+    // An index only chooses, so nothing flows through it.
+    ValueRange sources = op.getOperands().take_front(
+        isa<GatherOp>(op) ? 1 : op.getNumOperands());
+    if (llvm::any_of(sources,
+                     [&](Value source) { return active.contains(source); }))
+      active.insert(op.getResult(0));
+  }
+}
+
+Value Sweep::sumShares(Value array) {
+  Value sum;
+  LocationAttr fork;
+  for (const Share &share : shares.lookup(array)) {
+    Location use = share.user->getLoc();
+    fork = fork ? getCommonLoc(fork, use) : use;
+    b.setLoc(getReversedLoc(fork));
+    sum =
+        sum ? b.combine(Combiner::Add, sum, share.cotangent) : share.cotangent;
+  }
+  return cotangents[array] = sum;
+}
+
+Value Sweep::scatterBack(Value updates, ArrayRef<Axis> axes,
+                         ArrayRef<AffineExpr> indices) {
+  // The converse of a renaming is a renaming.
+  SmallVector<AffineExpr> converse;
+  for (Axis axis : axesOf(updates)) {
+    size_t place = llvm::find(indices, space.at(axis)) - indices.begin();
+    if (place < axes.size() && space.sizeOf(axes[place]) == space.sizeOf(axis))
+      converse.push_back(space.at(axes[place]));
+  }
+  if (converse.size() == axes.size() &&
+      converse.size() == axesOf(updates).size())
+    return b.view(updates, converse, axes);
+  return b.scatter(updates, b.zeros(elementTypeOf(updates), axes), indices,
+                   /*add=*/true);
+}
+
+/// Whether scaling one operand of a step scales its result alike.
+static bool isProportional(Step step, unsigned operand) {
+  if (step.is<arith::SelectOp>())
+    return step.getNumber(3 - operand) == 0;
+  return step.isCopy() || step.is<arith::MulFOp, arith::NegFOp>() ||
+         (step.is<arith::DivFOp>() && operand == 0);
+}
+
+/// If `u = L(y)` for a linear `L`, then `Σ y · Lᵀ(du) = Σ u · du`. So the sum
+/// moves forward through linear ops, to wherever the arrays are smallest.
+Pairing Sweep::pair(Value array, const Share &share, ArrayRef<Axis> kept,
+                    unsigned depth) {
+  constexpr unsigned maxDepth = 12;
+  Operation *user = share.user;
+  if (depth > maxDepth || isa<func::ReturnOp>(user))
+    return {sumProducts(array, share.cotangent, kept)};
+  Value result = user->getResult(0);
+  if (auto map = dyn_cast<MapOp>(user);
+      map && isProportional(Step(map), share.operand))
+    return pair(result, kept, depth + 1);
+  if (auto view = dyn_cast<ViewOp>(user); view && !view.getFill()) {
+    SmallVector<AffineExpr> all = space.getIndices(view);
+    auto indices = llvm::map_to_vector(kept, [&](Axis axis) {
+      return all[arrayTypeOf(array).find(axis.name).value_or(0)];
+    });
+    Pairing pairing = pair(result, space.getAxes(indices), depth + 1);
+    return {scatterBack(pairing.sum, kept, indices), pairing.cheaper};
+  }
+  auto reduction = dyn_cast<ReduceOp>(user);
+  bool sums = isa<ContractOp>(user) ||
+              (reduction && reduction.getCombiner() == Combiner::Add);
+  if (!sums || !axesWithout(kept, axesOf(result)).empty() ||
+      countTypicalElements(axesOf(result)) >=
+          countTypicalElements(axesOf(array)))
+    return {sumProducts(array, share.cotangent, kept)};
+
+  // A result of the function is stored anyway, so its rounded copy will do.
+  Value last = result;
+  auto getOnlyUser = [&](Value value) {
+    ArrayRef<Share> uses = shares[value];
+    return uses.size() == 1 ? uses.front().user : nullptr;
+  };
+  auto isCopy = [](Operation *op) {
+    return isa_and_present<ViewOp>(op) ||
+           (isa_and_present<MapOp>(op) && Step(cast<MapOp>(op)).isCopy());
+  };
+  while (isCopy(getOnlyUser(last)))
+    last = getOnlyUser(last)->getResult(0);
+  if (resultsAreKept && isa_and_present<func::ReturnOp>(getOnlyUser(last)))
+    return {pair(result, kept).sum, true};
+  return {sumProducts(result, cotangents[result], kept), true};
+}
+
+Pairing Sweep::pair(Value array, ArrayRef<Axis> kept, unsigned depth) {
+  Pairing total;
+  for (const Share &share : shares.lookup(array)) {
+    Pairing part = pair(array, share, kept, depth);
+    Value sum = b.convert(part.sum, getWide(array));
+    total = {total.sum ? b.combine(Combiner::Add, total.sum, sum) : sum,
+             total.cheaper || part.cheaper};
+  }
+  return total;
+}
+
+/// The sum of an exponent's cotangent, which is the exponential's pairing.
+Value Sweep::getPairedSum(Value array, ArrayRef<Axis> kept) {
+  double rate = 1;
+  while (shares[array].size() == 1) {
+    Share share = shares[array].front();
+    auto map = dyn_cast<MapOp>(share.user);
+    if (!map)
+      break;
+    Step step(map);
+    array = map;
+    if (step.is<math::ExpOp, math::Exp2Op>()) {
+      Pairing pairing = pair(array, kept);
+      rate *= step.is<math::ExpOp>() ? 1 : std::numbers::ln2;
+      return pairing.cheaper ? multiply(pairing.sum, number(rate, pairing.sum))
+                             : Value();
+    }
+    if (step.is<arith::MulFOp>() && step.getNumber(1 - share.operand))
+      rate *= step.getNumber(1 - share.operand).value_or(1);
+    else if (!step.isCopy())
+      break;
+  }
+  return {};
+}
+
+static bool isReciprocal(Value array) {
+  if (auto view = array.getDefiningOp<ViewOp>())
+    return isReciprocal(view.getSource());
+  auto map = array.getDefiningOp<MapOp>();
+  if (!map)
+    return false;
+  Step step(map);
+  return step.is<math::RsqrtOp>() ||
+         (step.is<arith::DivFOp>() && step.getNumber(0).value_or(0) != 0);
+}
+
+/// The share of a broadcast operand that normalises the result, from a pairing;
+/// null if that is no cheaper.
+Value Sweep::getPairedShare(Step step, unsigned operand) {
+  Value array = step.getArray(operand);
+  ArrayRef<Axis> kept = axesOf(array);
+  if (countTypicalElements(kept) >= countTypicalElements(axesOf(step.map)))
+    return {};
+  if (step.is<arith::AddFOp, arith::SubFOp>()) {
+    Value sum = getPairedSum(step.map, kept);
+    bool negates = sum && step.is<arith::SubFOp>() && operand == 1;
+    return negates ? b.apply<arith::NegFOp>(sum) : sum;
+  }
+  bool divides = step.is<arith::DivFOp>() && operand == 1;
+  if (!divides && !(step.is<arith::MulFOp>() && isReciprocal(array)))
+    return {};
+  Pairing pairing = pair(step.map, kept);
+  if (!pairing.cheaper)
+    return {};
+  return divide(divides ? b.apply<arith::NegFOp>(pairing.sum) : pairing.sum,
+                array);
+}
+
+Value Sweep::getShare(Step step, unsigned operand, Value dy) {
+  ArrayRef<Axis> kept = axesOf(step.getArray(operand));
+  if (step.isCopy())
+    return b.reduce(Combiner::Add, dy, kept);
+  if (Value share = getPairedShare(step, operand))
+    return share;
+  SmallVector<Value> inputs{dy, step.map};
+  for (unsigned number : llvm::seq(step.getNumOperands())) {
+    Value array = step.getArray(number);
+    inputs.push_back(array ? array : b.splat(step.getConstant(number), {}));
+  }
+  bool known = true;
+  Value share = b.map(inputs, [&](ImplicitLocOpBuilder &inner,
+                                  ValueRange elements) {
+    auto x = llvm::map_to_vector(elements, [&](Value element) {
+      return isa<FloatType>(element.getType())
+                 ? convertScalar(inner, b.getLoc(), element, elementTypeOf(dy))
+                 : element;
+    });
+    Value slope = differentiate(inner, step.getOp(), operand,
+                                ValueRange(x).drop_front(2), x[1], x[0]);
+    known = bool(slope);
+    return known ? slope : x[0];
+  });
+  // In `1 / (1 + exp(x))` an overflow is harmless, and must not give 0 · inf.
+  auto adds = [](Operation *user) {
+    return isa<MapOp>(user) && Step(cast<MapOp>(user)).is<arith::AddFOp>();
+  };
+  if (step.is<math::ExpOp, math::Exp2Op>() &&
+      llvm::any_of(shares[step.map], [&](Share use) { return adds(use.user); }))
+    share = select(isEqual(dy, number(0, dy)), dy, share);
+  return known ? b.reduce(Combiner::Add, share, kept) : Value();
+}
+
+/// The product of the other elements, also where some are zero.
+Value Sweep::getProductShare(ReduceOp op, Value dy) {
+  Value x = widen(op.getInput()), zero = number(0, x), one = number(1, x);
+  Value isZero = isEqual(x, zero), counted = select(isZero, one, zero);
+  Value safe = select(isZero, one, x);
+  Value product = b.reduce(Combiner::Mul, safe, axesOf(op));
+  Value noOtherZero =
+      isEqual(b.reduce(Combiner::Add, counted, axesOf(op)), counted);
+  return select(noOtherZero, divide(multiply(dy, product), safe), zero);
+}
+
+Value Sweep::getShare(ReduceOp op, Value dy) {
+  if (op.getCombiner() == Combiner::Add)
+    return dy;
+  if (op.getCombiner() == Combiner::Mul)
+    return getProductShare(op, dy);
+  // Equal extremes share the cotangent.
+  Value wins = isEqual(op.getInput(), op), zero = number(0, dy);
+  Value count =
+      b.reduce(Combiner::Add, select(wins, number(1, dy), zero), axesOf(op));
+  return select(wins, divide(dy, count), zero);
+}
+
+Value Sweep::getShare(ContractOp op, unsigned operand, Value dy) {
+  Value own = op->getOperand(operand), other = op->getOperand(1 - operand);
+  Type wide = elementTypeOf(dy), narrow = wide;
+  // Only a matrix product gains by narrow operands. An 8-bit type has too
+  // little range for a cotangent.
+  auto hasOwnAxes = [](Value lhs, Value rhs) {
+    return countTypicalElements(axesWithout(axesOf(lhs), axesOf(rhs))) > 1;
+  };
+  Type first = elementTypeOf(own), second = elementTypeOf(other);
+  if (getElementBytes(first) < getElementBytes(second))
+    std::swap(first, second);
+  if (!wide.isF64() && hasOwnAxes(own, other) && hasOwnAxes(other, own) &&
+      (first == second || getElementBytes(second) == 1))
+    narrow = getElementBytes(first) == 1 ? b.getBF16Type() : first;
+  // Widening the result's cotangent and narrowing it again changes nothing.
+  auto widening = dy.getDefiningOp<MapOp>();
+  if (widening && Step(widening).is<arith::ExtFOp>() &&
+      widening.getBody()->getOperations().size() == 2)
+    dy = b.arrange(widening.getInputs().front(), axesOf(dy));
+  if (narrow != wide)
+    other = b.convert(other, narrow);
+  return b.contract(b.convert(dy, narrow), other, axesOf(own), wide);
+}
+
+Value Sweep::getShare(Operation *op, unsigned operand, Value dy) {
+  if (auto map = dyn_cast<MapOp>(op))
+    return getShare(Step(map), operand, dy);
+  if (auto reduction = dyn_cast<ReduceOp>(op))
+    return getShare(reduction, dy);
+  if (auto contraction = dyn_cast<ContractOp>(op))
+    return getShare(contraction, operand, dy);
+  return scatterBack(dy, axesOf(op->getOperand(0)),
+                     space.getIndices(cast<IndexedOp>(op)));
+}
+
+LogicalResult Sweep::run(ArrayRef<unsigned> wrt) {
+  Block &body = function.front();
+  Operation *exit = body.getTerminator();
+  auto forward =
+      llvm::to_vector(llvm::make_pointer_range(body.without_terminator()));
+  space.learnSizes(function);
+  findActive(wrt);
+  b.setInsertionPoint(exit);
+  b.setLoc(getReversedLoc(exit->getLoc()));
+  for (Value result : exit->getOperands())
+    if (isa<FloatType>(elementTypeOf(result)))
+      shares[result].push_back(
+          {exit, 0, widen(body.addArgument(result.getType(), b.getLoc()))});
+
+  for (Operation *op : llvm::reverse(forward)) {
+    if (op->getNumResults() == 0 || !active.contains(op->getResult(0)))
+      continue;
+    Value dy = sumShares(op->getResult(0));
+    b.setLoc(getReversedLoc(op->getLoc()));
+    for (auto [operand, array] : llvm::enumerate(getArrays(op))) {
+      bool chooses = isa<GatherOp>(op)
+                         ? operand > 0
+                         : array && elementTypeOf(array).isInteger(1);
+      if (!dy || chooses || !active.contains(array))
+        continue;
+      Value share = getShare(op, operand, dy);
+      if (!share)
+        return emitError(op->getLoc(), "'")
+               << Step(cast<MapOp>(op)).getOp()->getName()
+               << "' has no derivative";
+      share = b.convert(b.arrange(share, axesOf(array)), getWide(array));
+      shares[array].push_back({op, unsigned(operand), share});
+    }
+  }
+
+  for (unsigned number : wrt) {
+    b.setLoc(getReversedLoc(exit->getLoc()));
+    Value argument = body.getArgument(number), sum = sumShares(argument);
+    Type element = elementTypeOf(argument);
+    exit->insertOperands(exit->getNumOperands(),
+                         sum ? b.convert(sum, element)
+                             : b.zeros(element, axesOf(argument)));
+  }
+  function.setType(
+      b.getFunctionType(body.getArgumentTypes(), exit->getOperandTypes()));
+  return success();
+}
+
+LogicalResult addGradients(func::FuncOp function, ArrayRef<unsigned> wrt,
+                           bool resultsAreKept) {
+  return Sweep(function, resultsAreKept).run(wrt);
+}
+
+} // namespace ncd::diagram::reversing

@@ -1,0 +1,239 @@
+//===- Saving.cpp - What to store, and what to recompute ------------------===//
+
+#include "Saving.h"
+
+#include "ncd/Dialect/Diagram/Analysis/NominalSizes.h"
+#include "ncd/Dialect/Diagram/Build/ArrayBuilder.h"
+#include "ncd/Schedule/Schedule.h"
+#include "ncd/Schedule/Text.h"
+
+#include <deque>
+
+using namespace mlir;
+
+namespace ncd::diagram::reversing {
+namespace {
+
+constexpr double never = std::numeric_limits<double>::infinity();
+
+/// A flow network, for its minimum cut.
+class Network {
+public:
+  static constexpr unsigned source = 0, sink = 1;
+
+  unsigned addNode() {
+    leaving.emplace_back();
+    return leaving.size() - 1;
+  }
+  void addEdge(unsigned from, unsigned to, double capacity) {
+    leaving[from].push_back(edges.size());
+    edges.push_back({to, capacity});
+    leaving[to].push_back(edges.size());
+    edges.push_back({from, 0});
+  }
+  /// Saturates the network; afterwards `isBeyondCut` tells the sides apart.
+  void cut();
+  bool isBeyondCut(unsigned node) const { return arrivals[node] == unreached; }
+
+private:
+  struct Edge {
+    unsigned to;
+    double room;
+  };
+  static constexpr size_t unreached = SIZE_MAX;
+  bool findPath();
+
+  /// An edge and its reverse are neighbours.
+  std::vector<Edge> edges;
+  std::vector<SmallVector<size_t>> leaving{2};
+  std::vector<size_t> arrivals;
+};
+
+/// The cost of giving the backward pass the forward arrays that it reads. Time
+/// is counted in the bytes that the GPU could move meanwhile.
+class Planner {
+public:
+  Planner(const Joint &joint, const Gpu &gpu);
+
+  SetVector<Value> chooseCheapest() const;
+  /// Everything that the backward pass reads and that takes work to make.
+  SetVector<Value> chooseAll() const;
+  /// A row of the table: the space and the time of a choice.
+  std::vector<std::string> describe(StringRef name,
+                                    const SetVector<Value> &stored) const;
+  bool isResult(Value array) const {
+    return llvm::is_contained(results, array);
+  }
+
+private:
+  double getStoreCost(Value array) const;
+  double getRecomputeCost(Value array) const;
+
+  Budget budget;
+  double bytesPerSecond, signatureElements = 0;
+  ValueRange results;
+  /// The arrays that depend on no cotangent, and those of them that others
+  /// read.
+  SetVector<Value> forward, needed;
+};
+
+} // namespace
+
+bool Network::findPath() {
+  arrivals.assign(leaving.size(), unreached);
+  arrivals[source] = 0;
+  for (std::deque<unsigned> queue{source}; !queue.empty(); queue.pop_front()) {
+    for (size_t number : leaving[queue.front()]) {
+      Edge edge = edges[number];
+      if (edge.room <= 0 || arrivals[edge.to] != unreached)
+        continue;
+      arrivals[edge.to] = number;
+      if (edge.to == sink)
+        return true;
+      queue.push_back(edge.to);
+    }
+  }
+  return false;
+}
+
+void Network::cut() {
+  while (findPath()) {
+    SmallVector<size_t> path;
+    double flow = never;
+    for (unsigned node = sink; node != source; node = edges[path.back() ^ 1].to)
+      flow = std::min(flow, edges[path.emplace_back(arrivals[node])].room);
+    for (size_t number : path) {
+      edges[number].room -= flow;
+      edges[number ^ 1].room += flow;
+    }
+  }
+}
+
+Planner::Planner(const Joint &joint, const Gpu &gpu)
+    : budget(getBudget(gpu)), bytesPerSecond(gpu.dramBytesPerSecond) {
+  func::FuncOp function = joint.function;
+  Operation *exit = function.front().getTerminator();
+  results = exit->getOperands().take_front(joint.numResults);
+  ValueRange arguments = function.getArguments().take_front(joint.numArguments);
+  for (Value array : llvm::concat<Value>(arguments, results))
+    signatureElements += countTypicalElements(axesOf(array));
+  auto isForward = [&](Value array) {
+    return forward.contains(array) || llvm::is_contained(arguments, array);
+  };
+  auto need = [&](ValueRange arrays) {
+    for (Value array : arrays)
+      if (forward.contains(array))
+        needed.insert(array);
+  };
+  for (Operation &op : function.front().without_terminator()) {
+    if (llvm::all_of(op.getOperands(), isForward))
+      forward.insert_range(op.getResults());
+    else
+      need(op.getOperands());
+  }
+  need(exit->getOperands().drop_front(joint.numResults));
+}
+
+double Planner::getStoreCost(Value array) const {
+  return isResult(array) ? 0 : 2 * countTypicalBytes(array.getType());
+}
+
+double Planner::getRecomputeCost(Value array) const {
+  Operation *op = array.getDefiningOp();
+  if (isa<MapOp>(op))
+    return countTypicalElements(axesOf(array)) / budget.scalarOpsPerByte;
+  if (!isa<ReduceOp, ContractOp>(op))
+    return 0;
+  double steps = countTypicalElements(unionOfAxes(op->getOperands()));
+  bool tensorCores =
+      isa<ContractOp>(op) && llvm::all_of(op->getOperands(), [](Value operand) {
+        return isa<FloatType>(elementTypeOf(operand)) &&
+               getElementBytes(elementTypeOf(operand)) <= 2;
+      });
+  return tensorCores ? 2 * steps / budget.tensorFlopsPerByte
+                     : steps / budget.scalarOpsPerByte;
+}
+
+SetVector<Value> Planner::chooseCheapest() const {
+  // An array has a node for being recomputed and the next for being read, and
+  // each is true beyond the cut.
+  Network network;
+  DenseMap<Value, unsigned> recomputed;
+  for (Value array : forward) {
+    unsigned made = recomputed[array] = network.addNode(),
+             read = network.addNode();
+    // Space has its price too: nothing larger than the whole signature is kept.
+    bool outgrows = countTypicalElements(axesOf(array)) > signatureElements;
+    network.addEdge(Network::source, made, getRecomputeCost(array));
+    network.addEdge(made, read, outgrows ? never : getStoreCost(array));
+    for (Value operand : array.getDefiningOp()->getOperands())
+      if (forward.contains(operand))
+        network.addEdge(recomputed[operand] + 1, made, never);
+    if (needed.contains(array))
+      network.addEdge(read, Network::sink, never);
+  }
+  network.cut();
+  SetVector<Value> stored, read(needed);
+  for (size_t next = 0; next < read.size(); ++next) {
+    Value array = read[next];
+    if (isResult(array) || !network.isBeyondCut(recomputed[array])) {
+      stored.insert(array);
+      continue;
+    }
+    for (Value operand : array.getDefiningOp()->getOperands())
+      if (forward.contains(operand))
+        read.insert(operand);
+  }
+  return stored;
+}
+
+SetVector<Value> Planner::chooseAll() const {
+  SetVector<Value> stored;
+  for (Value array : needed) {
+    while (forward.contains(array) && isa<IndexedOp>(array.getDefiningOp()))
+      array = array.getDefiningOp()->getOperand(0);
+    if (forward.contains(array) && getRecomputeCost(array) > 0)
+      stored.insert(array);
+  }
+  return stored;
+}
+
+std::vector<std::string>
+Planner::describe(StringRef name, const SetVector<Value> &stored) const {
+  double space = 0, time = 0;
+  SetVector<Value> read(needed);
+  for (size_t next = 0; next < read.size(); ++next) {
+    Value array = read[next];
+    if (stored.contains(array)) {
+      space += isResult(array) ? 0 : countTypicalBytes(array.getType());
+      time += getStoreCost(array);
+      continue;
+    }
+    time += getRecomputeCost(array);
+    for (Value operand : array.getDefiningOp()->getOperands())
+      if (forward.contains(operand))
+        read.insert(operand);
+  }
+  return {name.str(), "keeps " + bytes(space),
+          "adds " + seconds(time / bytesPerSecond)};
+}
+
+Saving chooseSaved(const Joint &joint, const Gpu &gpu) {
+  Planner planner(joint, gpu);
+  SetVector<Value> stored = planner.chooseCheapest();
+  Saving saving;
+  llvm::append_range(
+      saving.notes,
+      layOut({planner.describe("storing everything", planner.chooseAll()),
+              planner.describe("recomputing everything", {}),
+              planner.describe("the cheapest split", stored)}));
+  for (Value array : stored) {
+    if (planner.isResult(array))
+      continue;
+    saving.saved.push_back(array);
+    saving.notes.push_back(text("that split saves {0}", array.getType()));
+  }
+  return saving;
+}
+
+} // namespace ncd::diagram::reversing

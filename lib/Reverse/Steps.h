@@ -1,0 +1,44 @@
+//===- Steps.h - Maps of one scalar op each ---------------------*- C++ -*-===//
+
+#ifndef NCD_LIB_REVERSE_STEPS_H
+#define NCD_LIB_REVERSE_STEPS_H
+
+#include "ncd/Dialect/Diagram/Build/ArrayBuilder.h"
+
+namespace ncd::diagram::reversing {
+
+/// A map that applies one scalar op, or that only transposes and broadcasts.
+class Step {
+public:
+  explicit Step(MapOp map) : map(map) {}
+
+  /// The scalar op; null for a copy.
+  mlir::Operation *getOp() {
+    return map.getBody()->back().getOperand(0).getDefiningOp();
+  }
+  template <typename... Ops>
+  bool is() {
+    return llvm::isa_and_present<Ops...>(getOp());
+  }
+  /// Whether the result is the one operand, up to rounding.
+  bool isCopy() {
+    return !getOp() || is<mlir::arith::ExtFOp, mlir::arith::TruncFOp>();
+  }
+  unsigned getNumOperands() { return getOp() ? getOp()->getNumOperands() : 1; }
+  /// An operand is either an array or a constant.
+  mlir::Value getArray(unsigned operand);
+  mlir::TypedAttr getConstant(unsigned operand);
+  std::optional<double> getNumber(unsigned operand);
+
+  MapOp map;
+};
+
+/// Rewrites each map as steps, and composes a window with the views below it.
+void splitIntoSteps(mlir::func::FuncOp function);
+
+/// Moves each map that only one other map uses into that map.
+void joinSteps(mlir::func::FuncOp function);
+
+} // namespace ncd::diagram::reversing
+
+#endif // NCD_LIB_REVERSE_STEPS_H

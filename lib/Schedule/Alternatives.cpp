@@ -1,0 +1,138 @@
+//===- Alternatives.cpp - Choosing among the ways to fuse a function ------===//
+//
+// Fusion prices its cuts roughly, before there is a schedule to cost. Asking it
+// again with arithmetic at other prices gives the cuts on which it was unsure,
+// and the full model decides between those.
+//
+//===----------------------------------------------------------------------===//
+
+#include "ncd/Dialect/Diagram/Analysis/Derivation.h"
+#include "ncd/Dialect/Diagram/Analysis/NominalSizes.h"
+#include "ncd/Schedule/Schedule.h"
+#include "ncd/Schedule/Text.h"
+
+#include "mlir/IR/OwningOpRef.h"
+
+using namespace mlir;
+using namespace ncd::diagram;
+
+namespace ncd {
+
+/// Times are too rough to overrule fusion for less.
+constexpr double leastGain = 1.1;
+/// Fusion is the slowest step of a large function, so that is fused only once.
+constexpr size_t mostOps = 128;
+
+/// A copy beside the function, where it sees the module's attributes.
+static OwningOpRef<func::FuncOp> copy(func::FuncOp function) {
+  return cast<func::FuncOp>(OpBuilder(function).clone(*function));
+}
+
+static bool isSame(func::FuncOp a, func::FuncOp b) {
+  auto getShape = [](func::FuncOp function) {
+    std::vector<std::pair<TypeRange, size_t>> shape;
+    for (KernelOp kernel : function.getOps<KernelOp>())
+      shape.emplace_back(kernel.getResultTypes(),
+                         kernel.getBody()->getOperations().size());
+    return shape;
+  };
+  return getShape(a) == getShape(b);
+}
+
+/// Whether `other` stores more than `function` does by all of its arguments and
+/// results. Such workspace grows faster than the data, whatever time it saves.
+static bool storesFarMore(func::FuncOp other, func::FuncOp function) {
+  auto countStored = [](func::FuncOp fused) {
+    double bytes = 0;
+    for (KernelOp kernel : fused.getOps<KernelOp>())
+      bytes += countTypicalBytes(kernel.getResultTypes());
+    return bytes;
+  };
+  return countStored(other) >
+         countStored(function) +
+             countTypicalBytes(function.getArgumentTypes()) +
+             countTypicalBytes(function.getResultTypes());
+}
+
+namespace {
+
+/// A function's predicted time, and the parts of it in which arithmetic and
+/// transfers are the limit.
+struct Times {
+  double total = 0, compute = 0, bandwidth = 0;
+};
+
+} // namespace
+
+static Times predictTimes(func::FuncOp fused, const Gpu &gpu) {
+  OwningOpRef<func::FuncOp> trial = copy(fused);
+  FailureOr<std::vector<Choice>> choices = bindKernels(*trial, gpu);
+  if (failed(choices))
+    return {INFINITY, INFINITY};
+  Times times;
+  for (const Choice &choice : *choices) {
+    // The kernel that a split ends with is in the prediction for the split.
+    if (choice.merges)
+      continue;
+    const Prediction &prediction = choice.search.ranking.front().prediction;
+    if (!choice.search.fits)
+      return {INFINITY, INFINITY};
+    times.total += prediction.seconds;
+    if (prediction.regime != Regime::Overhead)
+      (prediction.regime == Regime::Compute ? times.compute
+                                            : times.bandwidth) +=
+          prediction.seconds;
+  }
+  return times;
+}
+
+static std::string describe(func::FuncOp function, double time) {
+  return text(
+      "{0} kernel(s) in {1}", llvm::range_size(function.getOps<KernelOp>()),
+      std::isfinite(time) ? seconds(time) : "more memory than there is");
+}
+
+LogicalResult cutIntoKernels(func::FuncOp function, const Gpu &gpu) {
+  if (!function.getOps<KernelOp>().empty() ||
+      function.front().getOperations().size() > mostOps)
+    return fuseKernels(function, getBudget(gpu));
+  OwningOpRef<func::FuncOp> math = copy(function);
+  if (failed(fuseKernels(function, getBudget(gpu))))
+    return failure();
+
+  // What cannot be scheduled merely loses here; the search proper reports it.
+  ScopedDiagnosticHandler quiet(function.getContext(),
+                                [](Diagnostic &) { return success(); });
+  Times first = predictTimes(function, gpu);
+  double least = first.total;
+  bool cut = llvm::range_size(function.getOps<KernelOp>()) > 1;
+  // Dearer arithmetic recomputes less, and cheaper arithmetic stores less.
+  for (auto [price, atStake] :
+       {std::pair(3.0, first.compute),
+        std::pair(1 / 3.0, cut ? first.bandwidth : 0)}) {
+    if (atStake < (leastGain - 1) * first.total || atStake == 0)
+      continue;
+    Budget budget = getBudget(gpu);
+    budget.tensorFlopsPerByte /= price;
+    budget.scalarOpsPerByte /= price;
+    OwningOpRef<func::FuncOp> other = copy(*math);
+    if (failed(fuseKernels(*other, budget)) || isSame(function, *other) ||
+        storesFarMore(*other, function))
+      continue;
+    double time = predictTimes(*other, gpu).total;
+    std::string line = text("compare {0} with {1}: the {2}",
+                            describe(function, least), describe(*other, time),
+                            time * leastGain < least ? "second wins"
+                            : time < least           ? "second gains too little"
+                                                     : "first wins");
+    if (time * leastGain < least) {
+      function.getBody().takeBody(other->getBody());
+      least = time;
+    }
+    if (auto kernels = function.getOps<KernelOp>(); !kernels.empty())
+      addToDerivation(*kernels.begin(), line);
+  }
+  return success();
+}
+
+} // namespace ncd
