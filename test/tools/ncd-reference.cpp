@@ -43,6 +43,9 @@ struct Options {
                                 cl::desc("A .npy file for each result")};
   cl::opt<std::string> gradient{
       "gradient", cl::desc("A program with the reverse of each function")};
+  cl::opt<double> jitter{
+      "jitter", cl::desc("Take the gradient about this far from the inputs, "
+                         "clear of the kinks that equal values make")};
   cl::opt<bool> exact{"exact", cl::desc("Compute every float as an f64")};
   cl::opt<double> tolerance{
       "tolerance", cl::init(1e-5),
@@ -197,8 +200,9 @@ static LogicalResult checkGradient(Options &options, func::FuncOp function,
   std::vector<Array> inputs, ahead, behind, cotangents;
   std::vector<std::vector<double>> directions;
   for (unsigned number : llvm::seq(function.getNumArguments())) {
-    const Array &input =
-        inputs.emplace_back(makeInput(options, function, number));
+    Array &input = inputs.emplace_back(makeInput(options, function, number));
+    if (options.jitter != 0)
+      input = move(options, input, options.jitter, draw(input));
     std::vector<double> direction = draw(input);
     ahead.push_back(move(options, input, step, direction));
     behind.push_back(move(options, input, -step, direction));

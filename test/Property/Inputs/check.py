@@ -120,9 +120,9 @@ class Trial:
         reverse = self.random.choice(["--diagram-reverse", "--diagram-reverse=split"])
         self.run("ncd-opt", "math.mlir", reverse, "--diagram-decompose", "-o", "reversed.mlir")
         inputs = [file for file in self.files if file.startswith("--input")]
-        self.run(
-            "ncd-reference", "math.mlir", "--gradient=reversed.mlir", "--tolerance=1e-3", *inputs
-        )
+        # Narrow floats are often equal, and a maximum has no derivative at a tie.
+        options = ["--gradient=reversed.mlir", "--jitter=1e-2", "--tolerance=1e-3"]
+        self.run("ncd-reference", "math.mlir", *options, *inputs)
 
 
 def find_mismatch(seed, program, results, forms, keep=None):
