@@ -533,6 +533,9 @@ Circuit CircuitBuilder::build() && {
   circuit.title = StringRef(circuit.name);
   for (const Cluster &cluster : clusters.list)
     addNode(cluster);
+  for (const Node &node : circuit.nodes)
+    for (unsigned result : node.results)
+      circuit.arrays[result].reversed = node.origin.reversed;
   for (auto [frame, stream] : clusters.frames) {
     if (stream)
       frame.label = describeStream(stream);

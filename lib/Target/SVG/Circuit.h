@@ -55,6 +55,8 @@ struct Array {
   diagram::ArrayType type;
   /// What formulas call it, if not by a letter.
   Text name;
+  /// Whether the backward pass makes it.
+  bool reversed = false;
 
   llvm::SmallVector<mlir::StringAttr> getAxes() const {
     return llvm::map_to_vector(wires, [](const Wire &w) { return w.axis; });

@@ -59,17 +59,22 @@ static void findBoundary(MutableArrayRef<Run> runs,
 /// Of arrays with the same axes, the backward pass meets the last one first.
 static void nameEnds(const Circuit &flat, ArrayRef<Run> runs, bool inputs,
                      DenseMap<unsigned, std::string> &names) {
-  SmallVector<unsigned> own, back;
-  for (const Run &run : runs)
-    llvm::append_range(run.isReversed() ? back : own,
-                       run.isReversed() == inputs ? run.outputs : run.inputs);
+  SmallVector<unsigned> own, back, others;
+  size_t next = 0;
+  for (const Run &run : runs) {
+    ArrayRef<unsigned> same = inputs ? run.inputs : run.outputs;
+    ArrayRef<unsigned> opposite = inputs ? run.outputs : run.inputs;
+    if (!run.isReversed()) {
+      llvm::append_range(own, same);
+      next += opposite.size();
+      continue;
+    }
+    for (unsigned array : opposite)
+      (flat.arrays[array].reversed ? back : others).push_back(array);
+  }
   std::string stem = inputs ? "in" : "out";
   for (auto [number, array] : llvm::enumerate(own))
     names[array] = own.size() == 1 ? stem : stem + std::to_string(number);
-  // What only the reverse takes or gives is numbered after the forward ends.
-  size_t others = 0;
-  for (const Run &run : runs)
-    others += run.isReversed() ? 0 : (inputs ? run.outputs : run.inputs).size();
   for (unsigned array : back) {
     auto isAlike = [&](unsigned other) {
       SmallVector<StringAttr> a = flat.arrays[array].getAxes();
@@ -77,16 +82,20 @@ static void nameEnds(const Circuit &flat, ArrayRef<Run> runs, bool inputs,
       return std::is_permutation(a.begin(), a.end(), b.begin(), b.end());
     };
     auto arrays = llvm::filter_to_vector(own, isAlike);
-    auto cotangents = llvm::filter_to_vector(back, isAlike);
-    std::string name = "∂" + stem;
-    if (arrays.size() == cotangents.size())
-      name = "∂" +
-             names.at(
-                 arrays[cotangents.end() - llvm::find(cotangents, array) - 1]);
-    else if (back.size() > 1)
-      name = (inputs ? "out" : "in") + std::to_string(others++);
-    names[array] = name;
+    auto cotangents = llvm::filter_to_vector(llvm::reverse(back), isAlike);
+    if (arrays.size() == cotangents.size()) {
+      std::string name =
+          names.at(arrays[llvm::find(cotangents, array) - cotangents.begin()]);
+      names[array] = "∂" + name;
+    } else if (back.size() == 1) {
+      names[array] = "∂" + stem;
+    } else {
+      others.push_back(array);
+    }
   }
+  // What only the reverse takes or gives is numbered after the forward ends.
+  for (unsigned array : others)
+    names[array] = (inputs ? "out" : "in") + std::to_string(next++);
 }
 
 /// The nodes of one call, between inputs and outputs of their own.
