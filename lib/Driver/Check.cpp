@@ -64,19 +64,34 @@ static double getFiniteSize(long double value) {
   return std::isfinite(value) ? double(std::abs(value)) : 0;
 }
 
-/// Each row's largest magnitude, but no less than the median row's.
 static std::vector<double>
-getRowScales(uint64_t rows, uint64_t length,
+getRowMaxima(uint64_t rows, uint64_t length,
              function_ref<long double(uint64_t)> get) {
-  std::vector<double> scales(rows);
+  std::vector<double> maxima(rows);
   for (uint64_t index = 0; index < rows * length; ++index)
-    scales[index / length] =
-        std::max(scales[index / length], getFiniteSize(get(index)));
-  std::vector<double> sorted = scales;
-  llvm::sort(sorted);
-  for (double &scale : scales)
-    scale = std::max(scale, sorted[rows / 2]);
-  return scales;
+    maxima[index / length] =
+        std::max(maxima[index / length], getFiniteSize(get(index)));
+  return maxima;
+}
+
+static double getMedian(std::vector<double> values) {
+  llvm::sort(values);
+  return values[values.size() / 2];
+}
+
+/// A row made from few roundings may be all but exact by luck. So none counts
+/// as better than the median row, either outright or for its size.
+static void discountLuck(std::vector<double> &errors,
+                         std::vector<double> &sizes) {
+  std::vector<double> shares;
+  for (auto [error, size] : llvm::zip(errors, sizes))
+    shares.push_back(size > 0 ? error / size : 0);
+  double usualShare = getMedian(shares), usualError = getMedian(errors);
+  double usualSize = getMedian(sizes);
+  for (auto [error, size] : llvm::zip(errors, sizes)) {
+    error = std::max({error, usualError, usualShare * size});
+    size = std::max(size, usualSize);
+  }
 }
 
 Expected<Deviation> checkResult(const Array &result, const Array &unfused,
@@ -94,13 +109,14 @@ Expected<Deviation> checkResult(const Array &result, const Array &unfused,
   uint64_t length =
       shape.empty() || shape.back() < shortestRow ? elements : shape.back();
   std::vector<double> errors =
-      getRowScales(elements / length, length, [&](uint64_t index) {
+      getRowMaxima(elements / length, length, [&](uint64_t index) {
         return unfused.get(index) - exact.get(index);
       });
   std::vector<double> sizes =
-      getRowScales(elements / length, length,
+      getRowMaxima(elements / length, length,
                    [&](uint64_t index) { return exact.get(index); });
   Deviation worst{0, *llvm::max_element(errors)};
+  discountLuck(errors, sizes);
   for (uint64_t index = 0; index < elements; ++index) {
     long double got = result.get(index), written = unfused.get(index),
                 wanted = exact.get(index);

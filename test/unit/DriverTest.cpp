@@ -54,6 +54,22 @@ TEST(Check, AllowsThreeTimesTheUnfusedError) {
   EXPECT_FALSE(passes({1, 2, 3}, {1, 2}, {1, 2}));
 }
 
+TEST(Check, HoldsALuckyRowToTheUsualShare) {
+  auto makeRows = [](double first, double others) {
+    std::vector<double> values(48, others);
+    std::fill_n(values.begin(), 16, first);
+    return llvm::cantFail(runtime::Array::fromDoubles(runtime::ElementType::F32,
+                                                      {3, 16}, values));
+  };
+  auto passesWith = [&](double first) {
+    return !llvm::errorToBool(
+        checkResult(makeRows(first, 1), makeRows(10, 1.01), makeRows(10, 1))
+            .takeError());
+  };
+  EXPECT_TRUE(passesWith(10.29));
+  EXPECT_FALSE(passesWith(10.31));
+}
+
 TEST(Check, WantsNaNAndInfinityWhereTheMathHasThem) {
   EXPECT_TRUE(passes({NAN, INFINITY}, {NAN, INFINITY}, {NAN, INFINITY}));
   EXPECT_FALSE(passes({NAN}, {1}, {1}));

@@ -22,9 +22,9 @@ struct Deviation {
 };
 
 /// In each row, a result may be off by three times as much as the unfused
-/// program is, and one rounding or `leeway`, as a share of the row. NaN and
-/// infinity must agree with one of the two. The error names the first element
-/// that is too far off.
+/// program is there or in the median row, and one rounding or `leeway`, as a
+/// share of the row. NaN and infinity must agree with one of the two. The error
+/// names the first element that is too far off.
 llvm::Expected<Deviation> checkResult(const runtime::Array &result,
                                       const runtime::Array &unfused,
                                       const runtime::Array &exact,
