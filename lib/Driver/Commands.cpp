@@ -8,6 +8,7 @@
 #include "ncd/Pipelines/Parse.h"
 #include "ncd/Reference/Reference.h"
 #include "ncd/Registration.h"
+#include "ncd/Runtime/Tool.h"
 #include "ncd/Schedule/Text.h"
 
 #include "llvm/Support/FileSystem.h"
@@ -20,6 +21,13 @@ using llvm::Expected;
 namespace ncd {
 
 constexpr uint64_t maxPlanBytes = 1 << 28;
+
+/// Does `work`, and says so from time to time if it takes long.
+template <typename Work>
+static auto withProgress(const char *activity, Work work) {
+  runtime::Heartbeat heartbeat(activity, llvm::errs());
+  return work();
+}
 
 /// An error that has no place in the program.
 static LogicalResult report(Error error) {
@@ -72,7 +80,9 @@ int runCommand(const Invocation &invocation, Command command, Calls calls) {
   llvm::SourceMgr sources;
   sources.AddNewSourceBuffer(std::move(file), SMLoc());
   SourceMgrDiagnosticHandler handler(sources, &context);
-  OwningOpRef<ModuleOp> program = readProgram(sources, context, calls);
+  OwningOpRef<ModuleOp> program =
+      withProgress("still reading the program",
+                   [&] { return readProgram(sources, context, calls); });
   return !program || failed(command(*program, options));
 }
 
@@ -88,18 +98,19 @@ static LogicalResult writeJSON(StringRef path, llvm::json::Value value) {
 }
 
 int compileCommand(const Invocation &invocation, Emit emit) {
-  return runCommand(
-      invocation, [&](ModuleOp program, const CompileOptions &options) {
-        FailureOr<runtime::Bundle> bundle = compileProgram(program, options);
-        if (failed(bundle))
-          return failure();
-        return writeOutput(invocation.output, [&](raw_ostream &os) {
-          if (emit == Emit::PTX)
-            os << bundle->ptx;
-          else
-            bundle->print(os);
-        });
-      });
+  return runCommand(invocation, [&](ModuleOp program,
+                                    const CompileOptions &options) {
+    FailureOr<runtime::Bundle> bundle = withProgress(
+        "still compiling", [&] { return compileProgram(program, options); });
+    if (failed(bundle))
+      return failure();
+    return writeOutput(invocation.output, [&](raw_ostream &os) {
+      if (emit == Emit::PTX)
+        os << bundle->ptx;
+      else
+        bundle->print(os);
+    });
+  });
 }
 
 int explainCommand(const Invocation &invocation, bool json,
@@ -111,6 +122,7 @@ int explainCommand(const Invocation &invocation, bool json,
   };
   return runCommand(invocation, [&](ModuleOp program,
                                     const CompileOptions &options) {
+    runtime::Heartbeat heartbeat("still scheduling", llvm::errs());
     if (!variants.empty()) {
       FailureOr<Comparison> comparison =
           Comparison::compute(program, options, variants);
@@ -131,6 +143,7 @@ static LogicalResult writeText(StringRef path,
 
 int explainAsHTMLCommand(const Invocation &invocation) {
   auto command = [&](ModuleOp program, const CompileOptions &options) {
+    runtime::Heartbeat heartbeat("still making the page", llvm::errs());
     return writeText(invocation.output, explainAsHTML(program, options));
   };
   return runCommand(invocation, command, Calls::Keep);
@@ -138,6 +151,7 @@ int explainAsHTMLCommand(const Invocation &invocation) {
 
 int drawCommand(const Invocation &invocation, const DrawOptions &draw) {
   auto command = [&](ModuleOp program, const CompileOptions &options) {
+    runtime::Heartbeat heartbeat("still drawing", llvm::errs());
     return writeText(invocation.output, drawProgram(program, draw, options));
   };
   return runCommand(invocation, command, Calls::Keep);
@@ -174,8 +188,10 @@ static LogicalResult runAndCheck(ModuleOp program,
   auto sizes = diagram::NominalSizes::compute(function, dynamicSize);
   std::vector<runtime::Array> inputs;
   if (failed(sizes) ||
-      failed(report(makeRandomInputs(function, *bundle, *sizes, options.seed)
-                        .moveInto(inputs))))
+      failed(report(withProgress("still making random inputs", [&] {
+                      return makeRandomInputs(function, *bundle, *sizes,
+                                              options.seed);
+                    }).moveInto(inputs))))
     return failure();
   bool piped =
       options.report == "-" || llvm::is_contained(options.outputs, "-");
@@ -186,6 +202,8 @@ static LogicalResult runAndCheck(ModuleOp program,
   if (failed(report(runtime::runBundle(bundle, inputs, options, llvm::errs())
                         .moveInto(execution))))
     return failure();
+  runtime::Heartbeat heartbeat("still running the unfused program on the CPU",
+                               llvm::errs());
   FailureOr<std::vector<runtime::Array>> unfused =
       runReference(getEntry(program), inputs, Precision::AsWritten);
   if (failed(unfused))
@@ -215,10 +233,12 @@ int runProgramCommand(const Invocation &invocation,
                       const runtime::RunOptions &run) {
   return runCommand(invocation, [&](ModuleOp program,
                                     const CompileOptions &options) {
-    FailureOr<ScheduledProgram> scheduled = scheduleProgram(program, options);
+    FailureOr<ScheduledProgram> scheduled = withProgress(
+        "still scheduling", [&] { return scheduleProgram(program, options); });
     if (failed(scheduled))
       return failure();
-    FailureOr<runtime::Bundle> compiled = lowerProgram(*scheduled);
+    FailureOr<runtime::Bundle> compiled = withProgress(
+        "still compiling", [&] { return lowerProgram(*scheduled); });
     if (failed(compiled))
       return failure();
     auto bundle = std::make_shared<runtime::Bundle>(std::move(*compiled));

@@ -2,10 +2,11 @@
 
 #include "ncd/Hardware/Gpu.h"
 
+#include "ncd/Runtime/Support.h"
+
 #include "mlir/IR/Builders.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
-#include "llvm/Support/MemoryBuffer.h"
 
 using namespace mlir;
 namespace json = llvm::json;
@@ -15,6 +16,7 @@ namespace {
 
 constexpr int64_t formatVersion = 1;
 constexpr int64_t maxSms = 4096;
+constexpr uint64_t maxFileBytes = 1 << 20;
 
 template <typename T>
 struct Field {
@@ -63,22 +65,18 @@ constexpr std::pair<StringLiteral, StringLiteral> builtins[] = {
 
 } // namespace
 
-template <typename... Ts>
-static llvm::Error fault(const char *format, Ts &&...values) {
-  return llvm::createStringError(
-      llvm::formatv(format, std::forward<Ts>(values)...).str());
-}
+using runtime::makeError;
 
 /// Moves a field from `object` into `gpu`.
 template <typename T>
 static llvm::Error take(json::Object &object, const Field<T> &field, Gpu &gpu) {
   const json::Value *value = object.get(field.name);
   if (!value)
-    return fault("field '{0}' is missing", field.name);
+    return makeError("field '{0}' is missing", field.name);
   std::optional<double> number = value->getAsNumber();
   if (!number || !(*number >= field.least && *number <= field.most) ||
       double(T(*number)) != *number)
-    return fault(
+    return makeError(
         "field '{0}' is {1}, but must be a {2} from {3} to {4}", field.name,
         *value, std::is_integral_v<T> ? "whole number" : "number",
         llvm::format("%.9g", field.least), llvm::format("%.9g", field.most));
@@ -89,19 +87,20 @@ static llvm::Error take(json::Object &object, const Field<T> &field, Gpu &gpu) {
 
 static llvm::Expected<std::string> getTarget(StringRef name) {
   if (name != "sm_80" && name != "sm_90" && name != "sm_90a")
-    return fault("unknown target '{0}'; the targets are sm_80 (which sm_86 and "
-                 "sm_89 cards also run) and sm_90a",
-                 name);
+    return makeError(
+        "unknown target '{0}'; the targets are sm_80 (which sm_86 and "
+        "sm_89 cards also run) and sm_90a",
+        name);
   return name == "sm_80" ? "sm_80" : "sm_90a";
 }
 
 static llvm::Expected<Gpu> fromObject(json::Object object) {
   const json::Value *version = object.get("version");
   if (!version)
-    return fault("field '{0}' is missing", "version");
+    return makeError("field '{0}' is missing", "version");
   if (version->getAsInteger() != formatVersion)
-    return fault("field 'version' is {0}, but this ncd reads version {1}",
-                 *version, formatVersion);
+    return makeError("field 'version' is {0}, but this ncd reads version {1}",
+                     *version, formatVersion);
   object.erase("version");
   object.erase("sources");
 
@@ -109,7 +108,7 @@ static llvm::Expected<Gpu> fromObject(json::Object object) {
   for (auto [name, member] : texts) {
     std::optional<StringRef> text = object.getString(name);
     if (!text)
-      return fault("field '{0}' is missing, or is not a string", name);
+      return makeError("field '{0}' is missing, or is not a string", name);
     gpu.*member = text->str();
     object.erase(name);
   }
@@ -120,22 +119,23 @@ static llvm::Expected<Gpu> fromObject(json::Object object) {
     if (llvm::Error error = take(object, field, gpu))
       return error;
   if (!object.empty())
-    return fault("unknown field '{0}'", StringRef(object.begin()->first));
+    return makeError("unknown field '{0}'", StringRef(object.begin()->first));
   if (llvm::Error error = getTarget(gpu.target).moveInto(gpu.target))
-    return fault("field 'target': {0}", toString(std::move(error)));
+    return makeError("field 'target': {0}", toString(std::move(error)));
   if (gpu.sharedBytesPerBlock > gpu.sharedBytesPerSm)
-    return fault("field 'shared_bytes_per_block' is {0}, more than the {1} of "
-                 "'shared_bytes_per_sm'",
-                 gpu.sharedBytesPerBlock, gpu.sharedBytesPerSm);
+    return makeError(
+        "field 'shared_bytes_per_block' is {0}, more than the {1} of "
+        "'shared_bytes_per_sm'",
+        gpu.sharedBytesPerBlock, gpu.sharedBytesPerSm);
   if (gpu.hasWarpgroups() && gpu.fp8FlopsPerClock < gpu.tensorFlopsPerClock)
-    return fault("field 'fp8_flops_per_clock' is {0}, but {1} runs fp8 at "
-                 "least as fast as 'tensor_flops_per_clock'",
-                 gpu.fp8FlopsPerClock, gpu.target);
+    return makeError("field 'fp8_flops_per_clock' is {0}, but {1} runs fp8 at "
+                     "least as fast as 'tensor_flops_per_clock'",
+                     gpu.fp8FlopsPerClock, gpu.target);
   return gpu;
 }
 
 llvm::Expected<Gpu> Gpu::parse(StringRef text) {
-  llvm::Expected<json::Value> value = json::parse(text);
+  llvm::Expected<json::Value> value = runtime::parseJSON(text);
   if (!value)
     return value.takeError();
   if (!value->getAsObject())
@@ -157,14 +157,14 @@ static std::optional<Gpu> findBuiltin(StringRef name) {
 llvm::Expected<Gpu> Gpu::find(StringRef nameOrPath) {
   if (std::optional<Gpu> gpu = findBuiltin(nameOrPath))
     return *gpu;
-  auto file = llvm::MemoryBuffer::getFile(nameOrPath);
+  auto file = runtime::readFile(nameOrPath, maxFileBytes);
   if (!file)
-    return fault("GPU '{0}' is neither built in ({1}) nor a file: {2}",
-                 nameOrPath, llvm::join(getBuiltinNames(), ", "),
-                 file.getError().message());
+    return makeError("GPU '{0}' is neither built in ({1}) nor a file: {2}",
+                     nameOrPath, llvm::join(getBuiltinNames(), ", "),
+                     toString(file.takeError()));
   llvm::Expected<Gpu> gpu = parse((*file)->getBuffer());
   if (!gpu)
-    return fault("{0}: {1}", nameOrPath, toString(gpu.takeError()));
+    return makeError("{0}: {1}", nameOrPath, toString(gpu.takeError()));
   return gpu;
 }
 
@@ -186,8 +186,8 @@ static llvm::Expected<Gpu> fromAttribute(Attribute attribute) {
       return *gpu;
   auto fields = dyn_cast<DictionaryAttr>(attribute);
   if (!fields)
-    return fault("'ncd.gpu' must be a description, or one of {0}",
-                 llvm::join(Gpu::getBuiltinNames(), ", "));
+    return makeError("'ncd.gpu' must be a description, or one of {0}",
+                     llvm::join(Gpu::getBuiltinNames(), ", "));
   json::Object object;
   for (NamedAttribute field : fields) {
     json::Value &value = object[json::fixUTF8(field.getName())];
@@ -200,7 +200,7 @@ static llvm::Expected<Gpu> fromAttribute(Attribute attribute) {
   }
   llvm::Expected<Gpu> gpu = fromObject(std::move(object));
   if (!gpu)
-    return fault("'ncd.gpu': {0}", toString(gpu.takeError()));
+    return makeError("'ncd.gpu': {0}", toString(gpu.takeError()));
   return gpu;
 }
 
@@ -218,7 +218,7 @@ static llvm::Expected<Gpu> describe(StringRef name, Attribute carried,
   if (!gpu || target.empty())
     return gpu;
   if (target == "sm_90a" && !gpu->hasWarpgroups())
-    return fault("the {0} cannot run {1} code", gpu->title, target);
+    return makeError("the {0} cannot run {1} code", gpu->title, target);
   gpu->target = target;
   return gpu;
 }
@@ -240,8 +240,8 @@ static llvm::Expected<Gpu> choose(ModuleOp module, const GpuChoice &choice) {
   else if (carried && sms)
     gpu->sms = sms.getValue().trySExtValue().value_or(0);
   if (gpu->sms < 1 || gpu->sms > maxSms)
-    return fault("the number of SMs is {0}, but must be from 1 to {1}",
-                 gpu->sms, maxSms);
+    return makeError("the number of SMs is {0}, but must be from 1 to {1}",
+                     gpu->sms, maxSms);
   return gpu;
 }
 

@@ -243,25 +243,6 @@ static bool fromJSON(const json::Value &value, Bundle &bundle,
          object.map("ptx", bundle.ptx);
 }
 
-/// llvm::json parses by recursion, and has no limit of its own.
-static Error checkNesting(StringRef text) {
-  constexpr int64_t kMaxNesting = Expr::kMaxDepth + 16;
-  int64_t depth = 0;
-  bool inString = false;
-  for (size_t i = 0; i < text.size(); ++i) {
-    char c = text[i];
-    if (c == '"')
-      inString = !inString;
-    else if (inString)
-      i += c == '\\';
-    else
-      depth += (c == '[' || c == '{') - (c == ']' || c == '}');
-    if (depth > kMaxNesting)
-      return makeError("it nests more than {0} deep", kMaxNesting);
-  }
-  return Error::success();
-}
-
 static Error checkVersion(const json::Value &value) {
   const json::Object *object = value.getAsObject();
   if (!object || object->getString("format") != kFormat)
@@ -277,12 +258,9 @@ static Error checkVersion(const json::Value &value) {
 }
 
 Expected<Bundle> Bundle::parse(StringRef text) {
-  text.consume_front("\xEF\xBB\xBF"); // A byte order mark, left by an editor.
-  if (!text.ltrim().starts_with("{"))
+  if (!text.ltrim("\xEF\xBB\xBF \t\r\n").starts_with("{"))
     return makeError("not a bundle; `ncd compile` writes one");
-  if (Error error = checkNesting(text))
-    return locate("damaged bundle", std::move(error));
-  Expected<json::Value> value = json::parse(text);
+  Expected<json::Value> value = parseJSON(text);
   if (!value)
     return locate("damaged bundle", value.takeError());
   if (Error error = checkVersion(*value))

@@ -10,7 +10,8 @@ ncd_add_library(NCDBundle NO_MLIR
   Npy.cpp
   Plan.cpp
   Support.cpp
-  LINK NCDLLVMHeaders
+  Tool.cpp
+  LINK NCDLLVMHeaders Threads::Threads
 )
 
 ncd_add_library(NCDRuntime NO_MLIR

@@ -3,6 +3,7 @@
 #include "ncd/Runtime/Driver.h"
 
 #include "ncd/Runtime/Npy.h"
+#include "ncd/Runtime/Tool.h"
 
 #include "llvm/ADT/SmallString.h"
 #include "llvm/ADT/StringSet.h"
@@ -10,10 +11,6 @@
 #include "llvm/Support/JSON.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/WithColor.h"
-
-#include <atomic>
-#include <chrono>
-#include <future>
 
 using namespace ncd;
 using namespace ncd::runtime;
@@ -85,25 +82,12 @@ static Expected<Execution> runWithProgress(const Executable &executable,
                                            ArrayRef<Array> inputs,
                                            ArrayRef<std::string> names,
                                            llvm::raw_ostream &log) {
-  constexpr std::chrono::seconds kInterval(10);
-  std::atomic<size_t> current = 0, total = 0;
-  std::promise<void> finished;
-  std::thread reporter([&, done = finished.get_future()] {
-    for (auto elapsed = kInterval;
-         done.wait_for(kInterval) == std::future_status::timeout;
-         elapsed += kInterval)
-      WithColor::note(log) << "at kernel " << current << " of " << total
-                           << " after " << elapsed.count() << " s\n";
+  Heartbeat heartbeat("still copying the inputs", log);
+  return executable.run(inputs, names, [&](const Plan &plan, size_t step) {
+    heartbeat.setActivity(
+        llvm::formatv("at kernel {0} of {1}", step + 1, plan.steps.size()));
+    return Error::success();
   });
-  Expected<Execution> execution =
-      executable.run(inputs, names, [&](const Plan &plan, size_t step) {
-        current = step + 1;
-        total = plan.steps.size();
-        return Error::success();
-      });
-  finished.set_value();
-  reporter.join();
-  return execution;
 }
 
 void runtime::printReport(ArrayRef<LaunchRecord> launches,

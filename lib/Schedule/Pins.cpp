@@ -2,6 +2,7 @@
 
 #include "ncd/Schedule/Pins.h"
 
+#include "ncd/Runtime/Support.h"
 #include "ncd/Schedule/Text.h"
 
 #include "llvm/Support/JSON.h"
@@ -45,7 +46,7 @@ bool fromJSON(const json::Value &value, Plan::Kernel &kernel, json::Path path) {
 }
 
 llvm::Expected<Plan> Plan::parse(StringRef text) {
-  llvm::Expected<json::Value> value = json::parse(text);
+  llvm::Expected<json::Value> value = runtime::parseJSON(text);
   if (!value)
     return value.takeError();
   json::Path::Root root("plan");

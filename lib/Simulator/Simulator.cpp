@@ -92,12 +92,24 @@ private:
     return plan.chosen.empty() ? index : plan.chosen[index];
   }
 
+  void checkWork(uint64_t first) const {
+    if (first > settings.launchWorkLimit / count)
+      throw Fault(FaultKind::WorkLimit,
+                  concat("the launch needs about ", count, " times ", first,
+                         " warp instructions, and the simulator's limit is ",
+                         settings.launchWorkLimit,
+                         "; use smaller sizes, or a GPU"));
+  }
+
   void work() {
     uint64_t position = 0;
     try {
       Cluster simulated(plan, memory, settings);
-      while ((position = next++) < end)
+      while ((position = next++) < end) {
         simulated.run(getCluster(position));
+        if (position == 0)
+          checkWork(simulated.counted.warpInstructions);
+      }
       std::lock_guard lock(results);
       total += simulated.counted;
       for (size_t pc = 0; pc < plan.code.code.size(); ++pc)

@@ -1,9 +1,9 @@
 //===- ncd-run.cpp - Run a bundle -----------------------------------------===//
 
 #include "ncd/Runtime/Driver.h"
+#include "ncd/Runtime/Tool.h"
 
 #include "llvm/Support/CommandLine.h"
-#include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/WithColor.h"
 
 using namespace ncd::runtime;
@@ -23,7 +23,7 @@ static Error run(StringRef path, const RunOptions &options) {
 }
 
 int main(int argc, char **argv) {
-  llvm::InitLLVM init(argc, argv);
+  Tool tool("ncd-run", argc, argv);
   cl::OptionCategory category("Options");
   cl::opt<std::string> bundle(cl::Positional, cl::Required,
                               cl::desc("<bundle>"), cl::cat(category));
@@ -51,10 +51,5 @@ int main(int argc, char **argv) {
   cl::ParseCommandLineOptions(argc, argv,
                               "Runs a bundle that `ncd compile` wrote\n");
 
-  if (Error error = run(bundle, {device, seed, inputs, outputs, report})) {
-    llvm::WithColor::error(llvm::errs(), "ncd-run")
-        << toString(std::move(error)) << "\n";
-    return 1;
-  }
-  return 0;
+  return tool.finish(run(bundle, {device, seed, inputs, outputs, report}));
 }

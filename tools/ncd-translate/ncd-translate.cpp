@@ -2,15 +2,13 @@
 
 #include "ncd/Pipelines/Parse.h"
 #include "ncd/Registration.h"
+#include "ncd/Runtime/Tool.h"
 #include "ncd/Target/PTX/Translate.h"
 #include "ncd/Target/SVG/Translate.h"
 
 #include "mlir/IR/Diagnostics.h"
-#include "mlir/Support/FileUtilities.h"
 #include "llvm/Support/CommandLine.h"
-#include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/SourceMgr.h"
-#include "llvm/Support/WithColor.h"
 
 using namespace mlir;
 namespace cl = llvm::cl;
@@ -33,15 +31,10 @@ static FailureOr<std::string> translate(ModuleOp module, Output output) {
   return text;
 }
 
-static int refuse(const Twine &message) {
-  llvm::WithColor::error(llvm::errs(), "ncd-translate") << message << "\n";
-  return 1;
-}
-
 // Upstream's mlirTranslateMain would truncate the output before it has read the
 // input.
 int main(int argc, char **argv) {
-  llvm::InitLLVM init(argc, argv);
+  ncd::runtime::Tool tool("ncd-translate", argc, argv);
   cl::OptionCategory category("Options");
   cl::opt<std::string> input(cl::Positional, cl::desc("<input>"), cl::init("-"),
                              cl::cat(category));
@@ -58,16 +51,13 @@ int main(int argc, char **argv) {
   cl::ParseCommandLineOptions(
       argc, argv,
       "Translates a diagram, or the result of `ncd-opt --ncd-to-nvvm`\n");
-  // The back end gives up this way on an instruction that the target lacks.
-  llvm::install_fatal_error_handler(
-      [](void *, const char *reason, bool) { std::_Exit(refuse(reason)); });
 
-  std::string error;
-  std::unique_ptr<llvm::MemoryBuffer> file = openInputFile(input, &error);
+  auto file = ncd::runtime::readFile(input, ncd::kMaxProgramBytes);
   if (!file)
-    return refuse(error);
+    return tool.finish(file.takeError());
+  ncd::runtime::Heartbeat heartbeat("still translating", llvm::errs());
   llvm::SourceMgr sources;
-  sources.AddNewSourceBuffer(std::move(file), {});
+  sources.AddNewSourceBuffer(std::move(*file), {});
   DialectRegistry registry;
   ncd::registerDialects(registry);
   MLIRContext context(registry);
@@ -81,7 +71,5 @@ int main(int argc, char **argv) {
   FailureOr<std::string> text = translate(*module, output);
   if (failed(text))
     return 1;
-  if (llvm::Error written = ncd::runtime::writeFileAtomically(path, *text))
-    return refuse(toString(std::move(written)));
-  return 0;
+  return tool.finish(ncd::runtime::writeFileAtomically(path, *text));
 }

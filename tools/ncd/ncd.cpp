@@ -1,9 +1,9 @@
 //===- ncd.cpp - Compile, run, explain and tune a program -----------------===//
 
 #include "ncd/Driver/Commands.h"
+#include "ncd/Runtime/Tool.h"
 
 #include "llvm/Support/CommandLine.h"
-#include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/WithColor.h"
 
 namespace cl = llvm::cl;
@@ -38,7 +38,6 @@ struct Verb : cl::SubCommand {
       cl::desc("The size to plan a dynamic axis for"), self};
 
   ncd::Invocation get(const std::string &output = "-") {
-
     return {program, output, schedule, {target, gpu, sms}, pins, sizes, tf32};
   }
 };
@@ -171,6 +170,6 @@ static int dispatch(int argc, char **argv) {
 }
 
 int main(int argc, char **argv) {
-  llvm::InitLLVM init(argc, argv);
+  ncd::runtime::Tool tool("ncd", argc, argv);
   return dispatch<Compile, Run, Explain, Draw, Tune>(argc, argv);
 }

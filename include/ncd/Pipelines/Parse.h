@@ -16,7 +16,14 @@ namespace ncd {
 constexpr uint64_t kMaxProgramBytes = uint64_t(1) << 33;
 /// Of brackets in the text, and of operators in an affine expression.
 constexpr unsigned kMaxProgramNesting = 256;
+/// Of an attribute, a type or a location, once its aliases are written out.
+constexpr unsigned kMaxAliasNesting = 2048;
+constexpr uint64_t kMaxAliasBrackets = uint64_t(1) << 22;
 constexpr uint64_t kMaxProgramOps = 1000000;
+
+/// Checks those limits on the main file of `sources` that need no parser.
+mlir::LogicalResult checkProgramText(llvm::SourceMgr &sources,
+                                     mlir::MLIRContext *context);
 
 /// Parses and verifies the main file of `sources`, as text or bytecode. Past a
 /// limit it gives a diagnostic and null, where upstream's parser would overflow

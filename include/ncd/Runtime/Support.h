@@ -7,6 +7,7 @@
 #include "llvm/ADT/STLFunctionalExtras.h"
 #include "llvm/Support/Error.h"
 #include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/JSON.h"
 #include "llvm/Support/MemoryBuffer.h"
 
 namespace ncd::runtime {
@@ -29,6 +30,9 @@ Error locate(const llvm::Twine &place, Error error);
 /// Reads a file of at most `maxBytes`; "-" is standard input.
 Expected<std::unique_ptr<llvm::MemoryBuffer>> readFile(StringRef path,
                                                        uint64_t maxBytes);
+
+/// Parses JSON that may be anything, such as brackets without end.
+Expected<llvm::json::Value> parseJSON(StringRef text);
 
 struct OutputFile {
   /// "-" is standard output.

@@ -139,6 +139,8 @@ struct Options {
   unsigned threads = 0;
   /// Warp instructions that one cluster may execute.
   uint64_t workLimit = uint64_t(1) << 32;
+  /// The same for a launch, which is taken to repeat its first cluster's work.
+  uint64_t launchWorkLimit = uint64_t(1) << 34;
 };
 
 /// A GPU: global memory, and the means to run kernels on it. Its limits are

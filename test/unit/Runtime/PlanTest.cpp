@@ -164,5 +164,5 @@ TEST(Bundle, NamesTheDamage) {
   EXPECT_EQ(refusalWith("argument", "constant"),
             "damaged bundle: constant 0: a constant's shape must be static");
   EXPECT_EQ(refusalWith("[", std::string(100000, '[')),
-            "damaged bundle: it nests more than 216 deep");
+            "damaged bundle: it nests more than 256 deep");
 }

@@ -6,6 +6,14 @@ using namespace mlir;
 
 namespace ncd::diagram {
 
+bool hasMoreNodes(AffineExpr expr, size_t limit) {
+  return expr
+      .walk([&](AffineExpr) {
+        return limit-- ? WalkResult::advance() : WalkResult::interrupt();
+      })
+      .wasInterrupted();
+}
+
 AffineExpr AxisSizes::getSize(Axis axis) const {
   return axis.isDynamic()
              ? getSize(axis.name)
@@ -78,7 +86,13 @@ FailureOr<AxisSizes> AxisSizes::compute(func::FuncOp function) {
   }
   WalkResult walk = function.walk<WalkOrder::PreOrder>([&](Operation *op) {
     auto check = [&](StringAttr axis) -> LogicalResult {
-      if (result.getSize(axis))
+      constexpr size_t maxNodes = 4096;
+      AffineExpr size = result.getSize(axis);
+      if (size && hasMoreNodes(size, maxNodes))
+        return op->emitOpError("uses axis '")
+               << axis.getValue() << "', whose size is an expression of more "
+               << "than " << maxNodes << " nodes in the arguments' sizes";
+      if (size)
         return success();
       return op->emitOpError("uses the dynamic axis '")
              << axis.getValue()

@@ -191,7 +191,7 @@ Fusion Cutter::withCost(Fusion fusion) {
     };
     Graph graph(sizes, function.getLoc());
     if (failed(readMath(graph, fusion.results, isInside, classes,
-                        alone && reach == Free ? SIZE_MAX : maxTerms)))
+                        alone && reach == Free ? 2 * maxMapOps : maxTerms)))
       break;
     double cost = estimateCost(graph, budget);
     for (Value result : fusion.results)

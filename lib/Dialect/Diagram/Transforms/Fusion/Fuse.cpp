@@ -27,6 +27,9 @@ static LogicalResult checkFusible(func::FuncOp function) {
     if (!isUnscheduledMath(&op) &&
         !isa<KernelOp, AxisOp, ConstantOp, func::ReturnOp>(op))
       return op.emitOpError("cannot be fused into a kernel");
+  for (MapOp map : function.getOps<MapOp>())
+    if (failed(checkOpCount(map, maxMapOps)))
+      return failure();
   return success();
 }
 

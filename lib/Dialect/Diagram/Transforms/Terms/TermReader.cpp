@@ -84,6 +84,12 @@ Term Reader::read(Value value, const Place &place) {
     indices.push_back(place.at(axis.name));
   if (Term term = known.lookup({value, indices}))
     return term;
+  // Each view may double the indices that it passes on to the next.
+  constexpr size_t maxIndexNodes = 256;
+  if (classes && isInside(value))
+    tooLarge |= llvm::any_of(indices, [](AffineExpr index) {
+      return hasMoreNodes(index, maxIndexNodes);
+    });
   if ((tooLarge |= graph.size() > maxTerms))
     return graph.constant(0, element);
 
@@ -430,7 +436,19 @@ LogicalResult readMath(Graph &graph, ArrayRef<Value> results,
   return failure(graph.hasTooManyAxes());
 }
 
+LogicalResult checkOpCount(Operation *op, size_t limit) {
+  size_t count = 0;
+  op->walk(
+      [&](Operation *inner) { count += inner != op && !isa<YieldOp>(inner); });
+  if (count > limit)
+    return emitError(op->getLoc(), "'") << op->getName() << "' holds " << count
+                                        << " ops; the limit is " << limit;
+  return success();
+}
+
 LogicalResult readKernel(Graph &graph, KernelOp kernel) {
+  if (failed(checkOpCount(kernel, 4 * maxMapOps)))
+    return failure();
   auto everything = [](Value) { return true; };
   Reader reader(graph, everything, nullptr, SIZE_MAX);
   if (GroupOp group = kernel.getGroup())

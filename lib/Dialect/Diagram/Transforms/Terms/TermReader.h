@@ -19,6 +19,10 @@ mlir::LogicalResult readMath(Graph &graph, llvm::ArrayRef<mlir::Value> results,
 /// its group.
 mlir::LogicalResult readKernel(Graph &graph, KernelOp kernel);
 
+/// Terms are walked by recursion, so what they are read from is limited.
+constexpr size_t maxMapOps = 2048;
+mlir::LogicalResult checkOpCount(mlir::Operation *op, size_t limit);
+
 } // namespace ncd::diagram
 
 #endif // NCD_LIB_DIALECT_DIAGRAM_TRANSFORMS_TERMS_TERMREADER_H
