@@ -1,6 +1,7 @@
 ncd_add_library(NCDTargetPTX
   Host.cpp
   HostArithmetic.cpp
+  Instructions.cpp
   Kernels.cpp
   Libdevice.cpp
   LINK NCDBundle

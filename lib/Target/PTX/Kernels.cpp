@@ -1,6 +1,7 @@
 //===- Kernels.cpp - Kernels to PTX, through LLVM -------------------------===//
 
 #include "Kernels.h"
+#include "Instructions.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -24,15 +25,9 @@
 
 using namespace mlir;
 using namespace ncd;
+using ptx::TargetSpec;
 
 namespace {
-struct TargetSpec {
-  std::string chip;
-  /// 10 * major + minor. 8.0 has wgmma and TMA, and every CUDA 12 driver
-  /// reads it.
-  unsigned ptxVersion = 80;
-};
-
 /// Turns LLVM's errors, which would end the process, into MLIR's.
 struct ErrorForwarder final : llvm::DiagnosticHandler {
   explicit ErrorForwarder(Location loc) : loc(loc) {}
@@ -100,8 +95,7 @@ static FailureOr<TargetSpec> findTarget(ModuleOp module,
   }
   if (spec.chip.empty())
     return emitError(loc, "the gpu.module has no #nvvm.target");
-  if (!llvm::is_contained({"sm_80", "sm_86", "sm_89", "sm_90", "sm_90a"},
-                          spec.chip))
+  if (!llvm::is_contained(ptx::kChips, spec.chip))
     return emitError(loc) << "unknown target '" << spec.chip
                           << "'; ncd compiles for sm_80 and sm_90a";
   return spec;
@@ -157,20 +151,6 @@ static llvm::StringMap<std::string> renameKernels(llvm::Module &module) {
     names[symbol] = name;
   }
   return names;
-}
-
-/// The back end aborts on the intrinsics that stand for a C library's math.
-static LogicalResult checkIntrinsics(gpu::GPUModuleOp kernels) {
-  WalkResult result = kernels.walk([](Operation *op) -> WalkResult {
-    using namespace LLVM;
-    if (!isa<ExpOp, Exp10Op, LogOp, Log2Op, Log10Op, PowOp, PowIOp, SinOp,
-             CosOp, TanOp, ASinOp, ACosOp, ATanOp, ATan2Op, SinhOp, CoshOp>(op))
-      return success();
-    return emitError(op->getLoc())
-           << "PTX has no instruction for " << op->getName()
-           << "; call its __nv_ function in libdevice";
-  });
-  return failure(result.wasInterrupted());
 }
 
 static LogicalResult checkCalls(llvm::Module &module,
@@ -233,7 +213,7 @@ FailureOr<ptx::Kernels> ptx::compileKernels(ModuleOp module,
     return failure();
   gpu::GPUModuleOp kernels = *found;
   FailureOr<TargetSpec> spec = findTarget(module, kernels);
-  if (failed(spec) || (kernels && failed(checkIntrinsics(kernels))))
+  if (failed(spec))
     return failure();
 
   Location loc = kernels ? kernels.getLoc() : module.getLoc();
@@ -242,7 +222,7 @@ FailureOr<ptx::Kernels> ptx::compileKernels(ModuleOp module,
   std::unique_ptr<llvm::Module> code =
       kernels ? translateModuleToLLVMIR(kernels, context, "ncd")
               : std::make_unique<llvm::Module>("ncd", context);
-  if (!code)
+  if (!code || (kernels && failed(checkInstructions(kernels, *code, *spec))))
     return failure();
   std::unique_ptr<llvm::TargetMachine> machine = createTargetMachine(*spec);
   code->setTargetTriple(machine->getTargetTriple());
