@@ -6,9 +6,11 @@ BUILD ?= build
 PREFIX ?= /usr/local
 CMAKE_FLAGS ?=
 FUZZ_SECONDS ?= 600
+FUZZERS ?= $(notdir $(wildcard test/fuzz/Inputs/*))
 
 LLVM := /usr/lib/llvm-22
 VENV := $(abspath $(BUILD))/venv
+FUZZ := $(BUILD)/fuzz
 RESULTS := $(BUILD)/results
 PYTEST := PYTHONPATH=$(abspath $(BUILD))/python $(VENV)/bin/python -m pytest -q
 INSTALL := cmake/install-missing.sh
@@ -78,13 +80,17 @@ format: configure
 	@clang-format-22 -i $(CXX_FILES)
 	$(VENV)/bin/ruff format .
 
-fuzz: configure
+# In a build tree of its own, since every library is instrumented.
+fuzz:
 	@$(INSTALL) apt libclang-rt-22-dev
-	cmake --build $(BUILD) --target ncd-fuzzers
-	set -e; for seeds in test/fuzz/Inputs/*; do \
-	  name=$${seeds##*/}; corpus=$(BUILD)/test/fuzz/$$name; mkdir -p $$corpus; \
-	  $(BUILD)/test/fuzz/fuzz-$$name -max_total_time=$(FUZZ_SECONDS) -timeout=20 \
-	    -artifact_prefix=$$corpus- $$corpus $$seeds; \
+	$(MAKE) configure BUILD=$(FUZZ) VENV=$(VENV) CMAKE_FLAGS="$(CMAKE_FLAGS) \
+	  -DNCD_FUZZ=ON -DNCD_DEBUG_SIMULATOR=ON \
+	  -DCMAKE_CXX_FLAGS_RELEASE='-O1 -gline-tables-only'"
+	cmake --build $(FUZZ) --target $(FUZZERS:%=fuzz-%)
+	set -e; for name in $(FUZZERS); do \
+	  corpus=$(FUZZ)/corpus/$$name; mkdir -p $$corpus; \
+	  $(FUZZ)/test/fuzz/fuzz-$$name -max_total_time=$(FUZZ_SECONDS) -timeout=300 \
+	    -print_funcs=0 -artifact_prefix=$$corpus- $$corpus test/fuzz/Inputs/$$name; \
 	done
 
 install: all

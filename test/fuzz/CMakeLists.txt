@@ -1,31 +1,34 @@
-# `make fuzz` builds these and runs each; the ordinary build leaves them out.
+# `make fuzz` builds these in a tree with NCD_FUZZ, and runs each.
 add_custom_target(ncd-fuzzers)
 
-# ncd_add_fuzzer(<name> <source> INSTRUMENT <libraries>... [LINK <libraries>...])
-# The sources of the INSTRUMENT libraries are compiled again, with sanitizers.
-# The fuzzer starts from the files in Inputs/<name>.
-function(ncd_add_fuzzer name source)
-  cmake_parse_arguments(ARG "" "" "INSTRUMENT;LINK" ${ARGN})
+# ncd_add_fuzzer(<name> [NO_MLIR] <sources>... LINK <libraries>...)
+# The fuzzer starts from the files in Inputs/<name>. Without NCD_FUZZ it runs
+# only the files that it is given, which keeps it and its seeds under test.
+function(ncd_add_fuzzer name)
+  cmake_parse_arguments(ARG "NO_MLIR" "" "LINK" ${ARGN})
   set(fuzzer fuzz-${name})
-  add_executable(${fuzzer} EXCLUDE_FROM_ALL ${source})
-  foreach(library IN LISTS ARG_INSTRUMENT)
-    get_target_property(folder ${library} SOURCE_DIR)
-    get_target_property(sources ${library} SOURCES)
-    list(TRANSFORM sources PREPEND ${folder}/)
-    target_sources(${fuzzer} PRIVATE ${sources})
-    target_include_directories(${fuzzer} PRIVATE
-      $<TARGET_PROPERTY:${library},INCLUDE_DIRECTORIES>)
-  endforeach()
-  set(sanitize -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
-  target_compile_options(${fuzzer} PRIVATE -O1 -gline-tables-only ${sanitize})
-  target_link_options(${fuzzer} PRIVATE ${sanitize})
+  add_executable(${fuzzer} ${ARG_UNPARSED_ARGUMENTS})
   target_link_libraries(${fuzzer} PRIVATE ${ARG_LINK})
+  if(NCD_FUZZ)
+    target_link_options(${fuzzer} PRIVATE -fsanitize=fuzzer)
+    target_link_libraries(${fuzzer} PRIVATE NCDSanitizerOptions)
+  else()
+    target_link_libraries(${fuzzer} PRIVATE NCDReplay)
+  endif()
+  if(NOT ARG_NO_MLIR)
+    ncd_use_mlir(${fuzzer})
+  endif()
   set_target_properties(${fuzzer} PROPERTIES
-    EXPORT_COMPILE_COMMANDS OFF
     RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   add_dependencies(ncd-fuzzers ${fuzzer})
 endfunction()
 
-ncd_add_fuzzer(bundle Bundle.cpp INSTRUMENT NCDBundle LINK NCDLLVMHeaders LLVMSupport)
-ncd_add_fuzzer(npy Npy.cpp INSTRUMENT NCDBundle LINK NCDLLVMHeaders LLVMSupport)
-ncd_add_fuzzer(ptx PTX.cpp INSTRUMENT NCDSimulator)
+add_library(NCDReplay OBJECT Replay.cpp)
+add_library(NCDSanitizerOptions OBJECT SanitizerOptions.cpp)
+
+ncd_add_fuzzer(bundle NO_MLIR Bundle.cpp LINK NCDBundle LLVMSupport)
+ncd_add_fuzzer(gpu Gpu.cpp Tokens.cpp LINK NCDDriver)
+ncd_add_fuzzer(npy NO_MLIR Npy.cpp LINK NCDBundle LLVMSupport)
+ncd_add_fuzzer(pipeline Pipeline.cpp Programs.cpp Tokens.cpp LINK NCDDriver)
+ncd_add_fuzzer(ptx NO_MLIR PTX.cpp LINK NCDSimulator)
+ncd_add_fuzzer(syntax Syntax.cpp Tokens.cpp LINK NCDPipelines)
