@@ -161,7 +161,8 @@ AffineExpr IndexAlgebra::simplify(AffineExpr expr) {
   if (AffineExpr known = simplified.lookup(expr))
     return known;
   AffineExpr result = build(recombine(expand(expr)));
-  simplified[expr] = simplified[result] = result;
+  for (AffineExpr form : {result, expr})
+    simplified[form] = result;
   return result;
 }
 
