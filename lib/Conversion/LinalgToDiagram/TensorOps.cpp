@@ -310,6 +310,16 @@ static Value convertElementwise(Importer &importer, Operation *op) {
 }
 
 void importTensorOp(Importer &importer, Operation *op) {
+  // Upstream's verifier looks only at the low 32 bits of these.
+  if (isa<tensor::CollapseShapeOp, tensor::ExpandShapeOp>(op) &&
+      op->getAttr("reassociation")
+          .walk([](IntegerAttr dimension) {
+            return WalkResult(success(dimension.getValue().isIntN(31)));
+          })
+          .wasInterrupted()) {
+    importer.refuse() << "names a dimension that its tensors do not have";
+    return;
+  }
   Value array =
       llvm::TypeSwitch<Operation *, Value>(op)
           .Case<arith::ConstantOp, arith::SelectOp, tensor::BitcastOp,

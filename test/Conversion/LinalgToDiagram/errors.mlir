@@ -95,3 +95,11 @@ func.func @never(%x: tensor<4xf32>) -> tensor<4xf32> {
   cf.assert %no, "not ready"
   return %x : tensor<4xf32>
 }
+
+// -----
+
+func.func @wrapped(%x: tensor<6x4xf32>) -> tensor<24xf32> {
+  // expected-error @+1 {{names a dimension that its tensors do not have}}
+  %r = tensor.collapse_shape %x [[4294967296, 1]] : tensor<6x4xf32> into tensor<24xf32>
+  return %r : tensor<24xf32>
+}

@@ -162,3 +162,17 @@ func.func @f(%a: !a) {
   }
   return
 }
+
+// -----
+
+!whole = !diagram.array<[k: 4], index>
+!piece = !diagram.array<[k: 4], index, registers>
+func.func @squares(%a: !whole) -> !whole {
+  %r = diagram.kernel "k" -> (%out: !whole) {
+    %x = diagram.transfer %a : !whole -> !piece
+    // expected-error @+1 {{cannot give 'index' in a kernel; multiply with a map, and reduce}}
+    %y = diagram.contract %x, %x over [] : !piece, !piece -> !piece
+    diagram.transfer_back %y into %out : !piece, !whole
+  }
+  return %r : !whole
+}

@@ -175,6 +175,9 @@ LogicalResult ReduceOp::verify() {
 
 LogicalResult ContractOp::verify() {
   Type result = getType().getElementType();
+  if (!getType().isGlobal() && (result.isIndex() || result.isInteger(1)))
+    return emitOpError("cannot give ")
+           << result << " in a kernel; multiply with a map, and reduce";
   for (Value operand : getOperands()) {
     Type element = arrayTypeOf(operand).getElementType();
     bool widens =

@@ -262,7 +262,9 @@ Term Reader::sumProducts(Term lhs, Term rhs, AxisSet over, Type type) {
   // The cast that feeds a contraction has rules of its own, which a plain
   // product would hide.
   bool fedByCast = lhs->is<arith::TruncFOp>() || rhs->is<arith::TruncFOp>();
-  if (!fedByCast && !(outer && (lhs->axes & rhs->axes & over)))
+  // linalg's products take no index, and sum bits with `or`.
+  if (type.isIndex() || type.isInteger(1) ||
+      (!fedByCast && !(outer && (lhs->axes & rhs->axes & over))))
     return graph.reduce(Combiner::Add,
                         graph.combine(Combiner::Mul, graph.convert(lhs, type),
                                       graph.convert(rhs, type)),
