@@ -189,6 +189,23 @@ static bool lowerPacking(func::FuncOp function) {
   return changed;
 }
 
+/// Scalars are imported by recursion along their operands.
+static LogicalResult checkScalarDepth(func::FuncOp function) {
+  constexpr unsigned maxDepth = 2048;
+  DenseMap<Operation *, unsigned> depths;
+  WalkResult result = function.walk([&](Operation *op) -> WalkResult {
+    unsigned depth = 1;
+    for (Value operand : op->getOperands())
+      if (!isa<ShapedType>(operand.getType()))
+        depth = std::max(depth, depths.lookup(operand.getDefiningOp()) + 1);
+    if ((depths[op] = depth) <= maxDepth)
+      return success();
+    return emitError(op->getLoc(), "this ends a chain of more than ")
+           << maxDepth << " scalar ops";
+  });
+  return failure(result.wasInterrupted());
+}
+
 LogicalResult flatten(func::FuncOp function) {
   Block &body = function.front();
   do {
@@ -199,7 +216,7 @@ LogicalResult flatten(func::FuncOp function) {
     if (!isa<func::FuncOp>(op) && isOpTriviallyDead(op))
       op->erase();
   });
-  return success();
+  return checkScalarDepth(function);
 }
 
 } // namespace ncd::diagram::importing

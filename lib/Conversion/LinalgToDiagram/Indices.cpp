@@ -1,6 +1,7 @@
 //===- Indices.cpp - Integer arithmetic as index expressions --------------===//
 
 #include "Importer.h"
+#include "ncd/Dialect/Diagram/Analysis/AxisSizes.h"
 
 #include "mlir/IR/Matchers.h"
 
@@ -41,7 +42,9 @@ AffineExpr Scope::findIndex(Value integer) {
     return primitive;
   Operation *op = integer.getDefiningOp();
   AffineExpr index = op ? findArithmetic(op) : AffineExpr();
-  if (!index)
+  // Each op may double an expression, while an array is computed once.
+  constexpr size_t maxNodes = 1024;
+  if (!index || hasMoreNodes(index, maxNodes))
     return {};
   // An expression does not wrap around, so the arithmetic must not either.
   Type type = integer.getType();
