@@ -12,7 +12,9 @@ LLVM := /usr/lib/llvm-22
 VENV := $(abspath $(BUILD))/venv
 FUZZ := $(BUILD)/fuzz
 RESULTS := $(BUILD)/results
-PYTEST := PYTHONPATH=$(abspath $(BUILD))/python $(VENV)/bin/python -m pytest -q
+# glibc overwrites freed memory, so that reading it fails on every run.
+POISON := MALLOC_PERTURB_=165 GLIBC_TUNABLES=glibc.malloc.tcache_count=0
+PYTEST := $(POISON) PYTHONPATH=$(abspath $(BUILD))/python $(VENV)/bin/python -m pytest -q
 INSTALL := cmake/install-missing.sh
 
 PACKAGES := ccache clang-22 cmake g++ libgtest-dev libmlir-22-dev libzstd-dev \
@@ -61,7 +63,7 @@ test-notebook: python
 	$(PYTEST) python/tests/slow/test_notebook.py
 
 test-wheel: python
-	$(PYTEST) python/tests/slow/test_wheel.py
+	CMAKE_CXX_COMPILER_LAUNCHER=ccache $(PYTEST) python/tests/slow/test_wheel.py
 
 lint: python
 	@$(INSTALL) apt clang-format-22 clang-tidy-22 git

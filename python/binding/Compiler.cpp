@@ -56,29 +56,51 @@ static FailureOr<CompileOptions> parseOptions(ModuleOp program,
   return options;
 }
 
-static FailureOr<ScheduledProgram> schedule(ModuleOp program,
-                                            const Options &given) {
-  FailureOr<CompileOptions> options = parseOptions(program, given);
-  if (failed(options))
-    return failure();
-  return scheduleProgram(program, *options);
-}
-
-Outcome compile(const std::string &text, const Options &options) {
+Outcome compile(const std::string &text, const Options &given) {
   return withProgram(text, [&](ModuleOp program) -> Outputs {
-    FailureOr<ScheduledProgram> scheduled = schedule(program, options);
-    if (failed(scheduled))
+    FailureOr<CompileOptions> options = parseOptions(program, given);
+    if (failed(options))
       return failure();
-    FailureOr<runtime::Bundle> bundle = lowerProgram(*scheduled);
+    FailureOr<runtime::Bundle> bundle = compileProgram(program, *options);
     if (failed(bundle))
       return failure();
     return std::vector{printed([&](raw_ostream &os) { bundle->print(os); })};
   });
 }
 
-Outcome explain(const std::string &text, const Options &options) {
+/// The kernels that `given` leads to, costed at other sizes. Scheduling for
+/// those sizes could cut and bind the kernels differently.
+static FailureOr<ScheduledProgram>
+scheduleAt(ModuleOp program, const Options &given, const Sizes &sizes) {
+  FailureOr<CompileOptions> options = parseOptions(program, given);
+  if (failed(options))
+    return failure();
+  FailureOr<ScheduledProgram> planned = scheduleProgram(program, *options);
+  if (failed(planned) || sizes.empty())
+    return planned;
+  auto resize = [&](ModuleOp module) {
+    NamedAttrList entries;
+    for (const auto &[axis, size] : sizes)
+      entries.set(axis, Builder(module).getI64IntegerAttr(size));
+    module->setAttr(diagram::NominalSizes::attrName,
+                    entries.getDictionary(module.getContext()));
+  };
+  options->plan = planned->getPlan();
+  FailureOr<ScheduledProgram> costed =
+      scheduleProgram(program, *options, resize);
+  resize(program);
+  func::FuncOp math = getEntry(program);
+  auto resized = diagram::NominalSizes::compute(math);
+  if (failed(costed) || failed(resized))
+    return failure();
+  costed->unfused = diagram::UnfusedCost::compute(math, *resized, costed->gpu);
+  return costed;
+}
+
+Outcome explain(const std::string &text, const Options &options,
+                const Sizes &sizes) {
   return withProgram(text, [&](ModuleOp program) -> Outputs {
-    FailureOr<ScheduledProgram> scheduled = schedule(program, options);
+    FailureOr<ScheduledProgram> scheduled = scheduleAt(program, options, sizes);
     if (failed(scheduled))
       return failure();
     Explanation explanation(std::move(*scheduled));

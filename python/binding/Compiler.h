@@ -15,12 +15,14 @@
 
 namespace ncd::python {
 
+using Sizes = std::vector<std::pair<std::string, int64_t>>;
+
 /// The options of the `ncd` tool.
 struct Options {
   std::string target, gpu;
   int64_t sms = 0;
   std::vector<std::string> pins;
-  std::vector<std::pair<std::string, int64_t>> sizes;
+  Sizes sizes;
   /// A plan's JSON, or empty.
   std::string schedule;
 };
@@ -31,8 +33,10 @@ using Outcome = std::pair<std::optional<std::vector<std::string>>, std::string>;
 /// Gives a bundle.
 Outcome compile(const std::string &program, const Options &options);
 
-/// Gives the explanation as text, and as JSON.
-Outcome explain(const std::string &program, const Options &options);
+/// Gives the explanation as text, and as JSON. With `sizes`, which are of all
+/// the dynamic axes, the same kernels are costed at those.
+Outcome explain(const std::string &program, const Options &options,
+                const Sizes &sizes);
 
 /// Gives an SVG of the math or of its schedule.
 Outcome draw(const std::string &program, const Options &options, bool schedule,

@@ -51,8 +51,7 @@ static T check(Expected<T> value) {
 static void bindCompiler(nb::module_ &module) {
   nb::class_<python::Options>(module, "Options")
       .def(nb::init<std::string, std::string, int64_t, std::vector<std::string>,
-                    std::vector<std::pair<std::string, int64_t>>,
-                    std::string>());
+                    python::Sizes, std::string>());
   module.def("compile", python::compile, WithoutGIL());
   module.def("reverse", python::reverse, WithoutGIL());
   module.def("draw", python::draw, WithoutGIL());

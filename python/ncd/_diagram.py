@@ -109,8 +109,11 @@ class Diagram:
 
     def explain(self, **options: Unpack[Options]) -> Explanation:
         """The kernels that are derived, and their predicted cost."""
+        return self._explain_at({}, options)
+
+    def _explain_at(self, sizes: Mapping[str, int], options: Options) -> Explanation:
         flat = _core.Options(*_flatten(self._with(options)))
-        text, data = outputs_of(_core.explain(self._text, flat))
+        text, data = outputs_of(_core.explain(self._text, flat, sorted(sizes.items())))
         return Explanation(text, json.loads(data))
 
     def draw(

@@ -94,17 +94,9 @@ class Function:
 
     def explain(self, *arguments: Any, **settings: Any) -> Explanation:
         """The kernels that a call would launch, and their predicted cost at these sizes."""
-        diagram = self.trace(*arguments, **settings)
-        return diagram.explain(**self._at_sizes(diagram, arguments, _freeze(settings)))
-
-    def _at_sizes(self, diagram: Diagram, arguments: Sequence[Any], settings: Settings) -> Options:
-        """Options that keep the schedule of a dynamic program, but give it these sizes."""
-        if not self._signature.dynamic:
-            return {}
-        layouts = list(map(dense_layout, arguments))
-        sizes = self._sizes(layouts)
-        dynamic = {name: sizes[name] for name in self._dynamic(layouts, settings)}
-        return {"sizes": dynamic, "schedule": diagram.explain().data}
+        diagram, layouts = self.trace(*arguments, **settings), list(map(dense_layout, arguments))
+        sizes, dynamic = self._sizes(layouts), self._dynamic(layouts, _freeze(settings))
+        return diagram._explain_at({name: sizes[name] for name in dynamic}, {})
 
     def _sizes(self, layouts: Sequence[Layout]) -> dict[str, int]:
         """The size of each of the arguments' axes."""

@@ -80,6 +80,19 @@ def test_threads_compile_and_run_at_once():
     assert_array_equal(results, [X, X + 1, X, X + 1])
 
 
+def test_explain_keeps_the_cuts_of_the_program_that_runs():
+    @ncd.jit("q? d, x? d, x? e -> q e")
+    def attention(q, k, v):
+        weights = ncd.softmax(ncd.contract(q, k, over="d"), over="x")
+        return ncd.contract(weights.astype(v.dtype), v, over="x").astype(v.dtype)
+
+    backward, short = ncd.grad(attention), [ncd.Spec([512, 256], ncd.f16)] * 4
+    planned, costed = backward.trace(*short).explain().data, backward.explain(*short).data
+    assert [(k["name"], k["parameters"]) for k in costed["kernels"]] == [
+        (k["name"], k["parameters"]) for k in planned["kernels"]
+    ]
+
+
 def test_explain_gives_the_schedule_that_runs_at_the_sizes_given():
     f = tripled()
     small, large = (f.explain(ncd.Spec([n], ncd.f32)) for n in (1000, 10**8))
