@@ -20,6 +20,16 @@ static size_t measureOpaque(StringRef text) {
   return end + 1;
 }
 
+/// Upstream's parser crashes on `array<index: ...>`.
+static bool startsWithIndexArray(StringRef text) {
+  return llvm::all_of(ArrayRef<StringRef>{"array", "<", "index"},
+                      [&](StringRef word) {
+                        bool found = text.consume_front(word);
+                        text = found ? text.ltrim() : text;
+                        return found;
+                      });
+}
+
 namespace {
 /// Measures how deeply the parser, and whatever walks an attribute, would
 /// recurse. The parser does so at each bracket, and at each operator of an
@@ -28,7 +38,7 @@ class NestingScanner {
 public:
   explicit NestingScanner(StringRef text) : rest(text) {}
 
-  /// Stops at the first excess and describes it; empty if there is none.
+  /// Stops at the first fault and describes it; empty if there is none.
   std::string scan();
   const char *getPlace() const { return rest.data(); }
 
@@ -111,6 +121,8 @@ size_t NestingScanner::step() {
 std::string NestingScanner::scan() {
   using namespace ncd;
   while (!rest.empty()) {
+    if (startsWithIndexArray(rest))
+      return "an array attribute cannot hold 'index'; use i64";
     size_t length = step();
     if (depth > kMaxProgramNesting)
       return llvm::formatv("the program nests more than {0} deep",

@@ -1,0 +1,1 @@
+module attributes {ncd.a = array<index: 1>} {}
