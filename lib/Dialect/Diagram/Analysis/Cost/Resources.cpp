@@ -324,6 +324,17 @@ void Allocator::setLimits() {
                                           double(tile(dim)),
                                       1e9)) *
                          warps * 4);
+  // The back end may turn a loaded tile through shared memory, with subscripts
+  // as `index`. Few are turned, so this counts only where one could not be.
+  for (const KernelModel::Transfer &transfer : model.transfers) {
+    const KernelModel::Variable &variable = model.variables[transfer.variable];
+    double bytes = model.getElements(variable.dims, binding) *
+                   double(transfer.steers ? 8 : variable.elementBytes);
+    if (!transfer.back && variable.level == Level::Registers &&
+        variable.dims.size() == 2 && model.products.empty() &&
+        bytes > double(gpu.sharedBytesPerBlock))
+      scratch = std::max(scratch, int64_t(std::min(bytes, 1e15)));
+  }
   result.sharedBytes += scratch;
 
   result.arrayRegisters = getPeak(registerSteps);
