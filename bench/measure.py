@@ -1,6 +1,7 @@
 """Checks and then times every contender of a case. This is the process that holds the GPU."""
 
 import contextlib
+import fnmatch
 import functools
 import math
 import statistics
@@ -39,8 +40,10 @@ class HostEvent:
 class Bench:
     """`send` hears what is being tried, so that a crash has a culprit, and then each result."""
 
-    def __init__(self, folder: Path, device: str, send: Callable[[str, Any], None]) -> None:
-        self.folder, self.device, self.send = folder, device, send
+    def __init__(
+        self, folder: Path, device: str, peers: list[str], send: Callable[[str, Any], None]
+    ) -> None:
+        self.folder, self.device, self.peers, self.send = folder, device, peers, send
         self.rehearsal = device == "cpu"
         self.backend: Any = torch.cpu if self.rehearsal else torch.cuda
         self.event: Any = HostEvent if self.rehearsal else torch.cuda.Event
@@ -101,7 +104,9 @@ class Bench:
             about = result(bundle.role, bundle.config, predicted_seconds=bundle.predicted_seconds)
             yield about, functools.partial(self.start_ncd, bundle, inputs, owner)
         for peer in list_peers(entry.case):
-            yield result(peer.name, peer.config), functools.partial(peer.start, entry.case, inputs)
+            if any(fnmatch.fnmatchcase(peer.name, pattern) for pattern in self.peers):
+                start = functools.partial(peer.start, entry.case, inputs)
+                yield result(peer.name, peer.config), start
         if entry.case.memory_bound:
             yield result(COPY), functools.partial(self.start_copy, int(work))
 

@@ -25,6 +25,7 @@ def work(
     pipe: Connection,
     folder: Path,
     device: str,
+    peers: list[str],
     entries: list[Entry],
     settled: set[tuple[str, str, str]],
 ) -> None:
@@ -34,7 +35,7 @@ def work(
     try:
         from measure import Bench
 
-        bench = Bench(folder, device, lambda kind, value: pipe.send((kind, value)))
+        bench = Bench(folder, device, peers, lambda kind, value: pipe.send((kind, value)))
         pipe.send(("started", bench.describe()))
         started = True
         for entry in entries:
@@ -52,6 +53,7 @@ class Supervisor:
 
     folder: Path
     device: str
+    peers: list[str]
     pending: list[Entry]
     deadline: float
     patience: float
@@ -63,7 +65,8 @@ class Supervisor:
         context = multiprocessing.get_context("spawn")
         while self.pending and time.monotonic() < self.deadline:
             receiver, sender = context.Pipe(duplex=False)
-            arguments = (sender, self.folder, self.device, self.pending, set(self.results))
+            settled = set(self.results)
+            arguments = (sender, self.folder, self.device, self.peers, self.pending, settled)
             worker = context.Process(target=work, args=arguments)
             worker.start()
             sender.close()
@@ -124,6 +127,7 @@ def main() -> int:
     )
     parser.add_argument("-o", "--output", type=Path, default=Path("results"), help="a folder")
     parser.add_argument("--only", nargs="+", default=["*"], metavar="PATTERN", help="of cases")
+    parser.add_argument("--peers", nargs="*", default=["*"], metavar="PATTERN", help="of names")
     parser.add_argument("--minutes", type=float, default=7.5, help="when to stop (default 7.5)")
     parser.add_argument("--patience", type=float, default=45, help="seconds for one contender")
     options = parser.parse_args()
@@ -141,7 +145,9 @@ def main() -> int:
     options.output.mkdir(parents=True, exist_ok=True)
     deadline = time.monotonic() + 60 * options.minutes
     device = "cpu" if manifest.rehearsal else "cuda"
-    supervisor = Supervisor(folder, device, list(entries), deadline, options.patience)
+    supervisor = Supervisor(
+        folder, device, options.peers, list(entries), deadline, options.patience
+    )
     try:
         supervisor.run()
     except KeyboardInterrupt:

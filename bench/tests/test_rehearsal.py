@@ -63,7 +63,9 @@ def test_a_wrong_result_is_not_timed(tmp_path):
     bundles = tmp_path / "bundles"
     (bundles / "rms-norm.ncd").replace(bundles / "layer-norm.ncd")
     heard = []
-    bench = Bench(tmp_path, "cpu", lambda kind, value: kind == "result" and heard.append(value))
+    bench = Bench(
+        tmp_path, "cpu", ["*"], lambda kind, value: kind == "result" and heard.append(value)
+    )
     bench.run(Manifest.read(tmp_path).entries[0], settled=set())
     assert (heard[0].contender, heard[0].seconds) == (NCD, None)
     assert "wrong result" in heard[0].failure
