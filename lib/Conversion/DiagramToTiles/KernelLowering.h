@@ -20,9 +20,11 @@ struct Piece {
   int64_t size = 1;
   /// Which piece it is; null if the axis is whole.
   mlir::Value number;
+  /// In a subloop, how many such pieces make up the one that it walks.
+  int64_t parts = 1;
 
   bool isRagged() const {
-    return size > 1 && (axis.isDynamic() || axis.size % size != 0);
+    return size > 1 && (axis.isDynamic() || axis.size % (size * parts) != 0);
   }
 };
 
@@ -85,6 +87,12 @@ private:
   mlir::Type getTileType(const AxisNames &axes, mlir::Type element) const;
   void define(mlir::ValueRange arrays, mlir::ValueRange values);
 
+  // Subloops.cpp
+  bool spansParts(TransferOp op) const;
+  void forEachPart(llvm::function_ref<void()> body);
+  void lowerInParts(TransferOp op);
+  void lowerSubloop(StreamOp op);
+
   // TileMath.cpp
   using Body = llvm::function_ref<mlir::Value(mlir::ValueRange)>;
   Tile createMap(llvm::ArrayRef<Tile> inputs, const AxisNames &axes,
@@ -124,6 +132,10 @@ private:
   mlir::Operation *launch = nullptr;
   llvm::DenseMap<mlir::StringAttr, Piece> pieces;
   llvm::DenseMap<mlir::Value, Tile> tiles;
+  /// One of the kernel's subloops, which are all alike; or null.
+  StreamOp subloop;
+  /// The transfers that subloops walk through, a tile for each part.
+  llvm::DenseMap<mlir::Value, llvm::SmallVector<Tile>> parts;
 };
 
 } // namespace ncd::diagram

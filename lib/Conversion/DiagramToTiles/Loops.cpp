@@ -112,16 +112,20 @@ LogicalResult KernelLowering::findPieces() {
     return success();
   };
   auto check = [&](Operation *op) -> LogicalResult {
-    for (RelabelAttr relabel : getRelabels(op))
-      if (failed(add(op, relabel.getAxis(), relabel.getSize())))
-        return failure();
+    if (findOuterRelabel(op))
+      subloop = cast<StreamOp>(op);
+    else
+      for (RelabelAttr relabel : getRelabels(op))
+        if (failed(add(op, relabel.getAxis(), relabel.getSize())))
+          return failure();
     for (Type type : op->getResultTypes()) {
       auto array = dyn_cast<ArrayType>(type);
       for (Axis axis : array ? array.getAxes() : ArrayRef<Axis>()) {
         if (axis.size <= 0 && !findRelabel(op, axis.name))
           return op->emitOpError("holds [")
                  << axis << "] whole, which needs a static size of at least 1";
-        if (failed(add(op, axis, sizing.getTileSize(op, axis))))
+        if (!findRelabel(op, axis.name) &&
+            failed(add(op, axis, sizing.getTileSize(op, axis))))
           return failure();
       }
       if (array && getTileAxes(array).size() > 2)
@@ -170,6 +174,8 @@ SmallVector<Value> KernelLowering::lowerRegion(Region &region) {
 }
 
 void KernelLowering::lower(StreamOp op) {
+  if (findOuterRelabel(op))
+    return lowerSubloop(op);
   IndexBuilder indices(builder, loc);
   SmallVector<RelabelAttr> relabels = getRelabels(op);
   auto counts = llvm::map_to_vector(relabels, [&](RelabelAttr relabel) {
@@ -263,8 +269,11 @@ void KernelLowering::lowerBlock(Block &block) {
   for (Operation &op : block) {
     loc = op.getLoc();
     TypeSwitch<Operation *>(&op)
-        .Case<MapOp, IndexOp, TransferOp, TransferBackOp, StreamOp, IfOp,
-              PieceOp>([&](auto op) { lower(op); })
+        .Case<MapOp, IndexOp, TransferBackOp, StreamOp, IfOp, PieceOp>(
+            [&](auto op) { lower(op); })
+        .Case([&](TransferOp op) {
+          return spansParts(op) ? lowerInParts(op) : lower(op);
+        })
         .Case<ReduceOp, ContractOp>([&](auto op) {
           if (!getAccumulatingMap(op)) {
             Tile result = lowerReduction(op, std::nullopt);

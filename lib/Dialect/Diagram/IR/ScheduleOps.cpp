@@ -30,6 +30,14 @@ RelabelAttr findRelabel(Operation *op, StringAttr axis) {
   return {};
 }
 
+RelabelAttr findOuterRelabel(Operation *op) {
+  if (isa<StreamOp>(op))
+    for (RelabelAttr relabel : getRelabels(op))
+      if (RelabelAttr outer = findRelabel(op, relabel.getAxis().name))
+        return outer;
+  return {};
+}
+
 void KernelOp::build(OpBuilder &builder, OperationState &state, TypeRange types,
                      StringRef name) {
   state.addTypes(types);
@@ -137,7 +145,7 @@ static LogicalResult verifyRelabels(KernelOp kernel, Operation *op) {
   llvm::SmallDenseSet<StringAttr> seen;
   for (RelabelAttr relabel : getRelabels(op)) {
     StringAttr name = relabel.getAxis().name;
-    if (!seen.insert(name).second || findRelabel(op, name))
+    if (!seen.insert(name).second)
       return op->emitOpError("relabels axis '")
              << name.getValue() << "' a second time";
     auto parameter = dyn_cast<StringAttr>(relabel.getSize());
@@ -193,6 +201,59 @@ static LogicalResult verifyAxes(KernelOp kernel) {
   return failure(result.wasInterrupted());
 }
 
+static LogicalResult verifySubloop(KernelOp kernel, StreamOp op,
+                                   StreamOp first) {
+  // Subloops are unrolled.
+  constexpr int64_t mostParts = 16;
+  RelabelAttr outer = findOuterRelabel(op);
+  auto refuse = [&] {
+    return op.emitOpError("relabels axis '")
+           << outer.getAxis().name.getValue()
+           << "' a second time, but a subloop ";
+  };
+  if (op.getAxes().size() != 1 || op.getLower() || op.getSplit())
+    return refuse() << "has one axis, and neither bounds nor a split";
+  if (op.getAxes() != first.getAxes() || outer != findOuterRelabel(first))
+    return refuse() << "must be like its kernel's first, and not inside it";
+  std::optional<int64_t> whole = kernel.getPieceSize(outer);
+  std::optional<int64_t> part = kernel.getPieceSize(getRelabels(op).front());
+  if (!whole || !part)
+    return refuse() << "needs both sizes pinned";
+  if (*part < 2 || *whole % *part != 0 || *whole == *part ||
+      *whole / *part > mostParts)
+    return refuse() << "needs 2 to " << mostParts << " equal parts of at least "
+                    << "2 elements, not " << *whole << " by " << *part;
+  return success();
+}
+
+static LogicalResult verifySubloops(KernelOp kernel) {
+  StreamOp first;
+  WalkResult result = kernel.walk<WalkOrder::PreOrder>([&](StreamOp op) {
+    if (!findOuterRelabel(op))
+      return WalkResult::advance();
+    first = first ? first : op;
+    return WalkResult(verifySubloop(kernel, op, first));
+  });
+  if (result.wasInterrupted() || !first)
+    return failure(result.wasInterrupted());
+  RelabelAttr outer = findOuterRelabel(first);
+  StringAttr name = outer.getAxis().name;
+  auto hasAxis = [&](Type type) {
+    auto array = dyn_cast<ArrayType>(type);
+    return array && !array.isGlobal() && array.find(name);
+  };
+  result = kernel.getBody()->walk([&](Operation *op) -> WalkResult {
+    if (isa<TransferOp>(op) || findRelabel(op, name) != outer ||
+        (llvm::none_of(op->getOperandTypes(), hasAxis) &&
+         llvm::none_of(op->getResultTypes(), hasAxis)))
+      return success();
+    return op->emitOpError("has axis '")
+           << name.getValue()
+           << "' outside its subloop, where only transfers may";
+  });
+  return failure(result.wasInterrupted());
+}
+
 LogicalResult KernelOp::verifyRegions() {
   if (!llvm::equal(getBody()->getArgumentTypes(), getResultTypes()))
     return emitOpError("needs one argument for each result");
@@ -220,7 +281,7 @@ LogicalResult KernelOp::verifyRegions() {
     return isa<MapOp>(op) ? WalkResult::skip() : WalkResult::advance();
   });
   return failure(foreign.wasInterrupted() || failed(verifyLevels(*this)) ||
-                 failed(verifyAxes(*this)));
+                 failed(verifyAxes(*this)) || failed(verifySubloops(*this)));
 }
 
 ParseResult StreamOp::parse(OpAsmParser &parser, OperationState &state) {

@@ -86,6 +86,9 @@ llvm::SmallVector<RelabelAttr> getRelabels(mlir::Operation *op);
 /// The relabelling of an axis that is in force at `op`, if any.
 RelabelAttr findRelabel(mlir::Operation *op, mlir::StringAttr axis);
 
+/// If `op` is a subloop, the relabelling whose pieces it cuts again.
+RelabelAttr findOuterRelabel(mlir::Operation *op);
+
 } // namespace ncd::diagram
 
 #endif // NCD_DIALECT_DIAGRAM_IR_DIAGRAM_H

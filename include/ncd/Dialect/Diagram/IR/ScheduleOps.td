@@ -80,6 +80,13 @@ def Diagram_StreamOp : Diagram_Op<"stream", [RecursiveMemoryEffects,
     among the positions of an enclosing group's axis: each takes a run of
     ceil(steps / 8), and the last ones may have none.
 
+    A stream along an axis that is already relabelled is a *subloop*: it walks
+    the current piece in 2 to 16 equal parts, so that a transfer can be larger
+    than a step of the math. Both sizes must be pinned. Outside its subloops,
+    only transfers may have that axis; inside, they stand for their current
+    part. A subloop has one axis and neither bounds nor a split, and all those
+    of a kernel cut the same axis alike.
+
     ```mlir
     %sum = diagram.stream [k: 4096 by s_k] (%acc = %zero) : !mn {
       ...

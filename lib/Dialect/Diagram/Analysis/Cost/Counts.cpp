@@ -27,10 +27,20 @@ struct Counter::Walk {
   std::vector<Range> ranges;
   std::vector<bool> stepped;
 
+  /// A subloop's parts are not told apart.
   Interval getPositions(unsigned dim) const {
+    if (model.dims[dim].outer != none)
+      return getPositions(model.dims[dim].outer);
     int64_t tile = model.getTile(dim, binding);
     return {ranges[dim].first * tile,
             std::min(ranges[dim].second * tile, model.dims[dim].size) - 1};
+  }
+
+  double countPieces(unsigned dim) const {
+    unsigned outer = model.dims[dim].outer;
+    return outer == none
+               ? double(ranges[dim].second - ranges[dim].first)
+               : countPieces(outer) * double(model.getPieces(dim, binding));
   }
 
   Range evaluateControl(unsigned scope);
@@ -129,8 +139,7 @@ void Counter::Walk::record(unsigned scope, double weight) {
     double elements = weight;
     for (unsigned dim : transfer.dims) {
       auto [first, last] = getPositions(dim);
-      elements *= double(last + 1 - first) /
-                  double(ranges[dim].second - ranges[dim].first);
+      elements *= double(last + 1 - first) / countPieces(dim);
     }
     counts.elements[index] += elements;
   }

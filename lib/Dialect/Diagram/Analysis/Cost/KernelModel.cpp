@@ -80,6 +80,8 @@ unsigned Digest::addScope(Scope::Kind kind, Operation *op, unsigned parent) {
     KernelModel::Dim dim{relabel.getAxis().name,
                          model.sizes.get(relabel.getAxis()), index};
     dim.dynamic = relabel.getAxis().isDynamic();
+    if (findOuterRelabel(op))
+      dim.outer = model.findDim(parent, dim.axis);
     if (auto name = dyn_cast<StringAttr>(relabel.getSize())) {
       dim.parameter = getParameter(name);
       KernelModel::Parameter &parameter = model.parameters[dim.parameter];
@@ -480,8 +482,10 @@ bool KernelModel::isWithin(unsigned scope, unsigned outer) const {
 }
 
 unsigned KernelModel::findDim(unsigned scope, StringAttr axis) const {
-  for (auto [index, dim] : llvm::enumerate(dims))
-    if (dim.axis == axis && (dim.scope == none || isWithin(scope, dim.scope)))
+  // From the end, since a subloop's dim follows the one that it cuts.
+  for (unsigned index = dims.size(); index-- > 0;)
+    if (const Dim &dim = dims[index];
+        dim.axis == axis && (dim.scope == none || isWithin(scope, dim.scope)))
       return index;
   return none;
 }

@@ -57,8 +57,11 @@ struct Allocator {
 } // namespace
 
 bool Allocator::isSummedAlongRows(unsigned transfer, unsigned k) const {
-  return transfer != none &&
-         model.variables[model.transfers[transfer].variable].dims.back() == k;
+  if (transfer == none)
+    return false;
+  unsigned row =
+      model.variables[model.transfers[transfer].variable].dims.back();
+  return row == k || row == model.dims[k].outer;
 }
 
 Placement Allocator::place(const KernelModel::Product &product) const {

@@ -62,9 +62,12 @@ Formula::Values withBinding(Formula::Values values, const KernelModel &model,
 static Formula getVisits(const KernelModel &model, unsigned scope) {
   Formula visits(1);
   Formula::Values unused;
-  for (unsigned dim : model.getEnclosingDims(scope))
-    visits *= Formula::symbol(getSymbol(model.dims[dim].axis)) *
+  for (unsigned dim : model.getEnclosingDims(scope)) {
+    unsigned outer = model.dims[dim].outer;
+    visits *= (outer == none ? Formula::symbol(getSymbol(model.dims[dim].axis))
+                             : getTileFormula(model, {outer})) *
               getTileFormula(model, {dim}).power(-1, unused);
+  }
   for (; scope != none; scope = model.scopes[scope].parent)
     if (auto stream = dyn_cast<StreamOp>(model.scopes[scope].op);
         stream && stream.getSplit())

@@ -37,6 +37,8 @@ struct KernelModel {
     /// The size of its tile, where no parameter gives it.
     int64_t fixedTile = 0;
     bool dynamic = false;
+    /// In a subloop, the dim whose pieces this one cuts again.
+    unsigned outer = none;
 
     bool isTiled() const { return parameter != none || fixedTile != 1; }
   };
@@ -139,7 +141,10 @@ struct KernelModel {
                                    : binding.sizes[entry.parameter];
   }
   int64_t getPieces(unsigned dim, const Binding &binding) const {
-    return (dims[dim].size - 1 + getTile(dim, binding)) / getTile(dim, binding);
+    const Dim &entry = dims[dim];
+    int64_t size =
+        entry.outer == none ? entry.size : getTile(entry.outer, binding);
+    return (size - 1 + getTile(dim, binding)) / getTile(dim, binding);
   }
   double getElements(const Dims &tile, const Binding &binding) const;
 
