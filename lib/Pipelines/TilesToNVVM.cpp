@@ -17,11 +17,13 @@ using namespace mlir;
 using namespace ncd::tile;
 
 static void addTilePasses(OpPassManager &manager) {
+  manager.addPass(createGuardAlignmentPass());
   manager.addPass(createChooseUnitsPass());
   manager.addPass(createAssignLayoutsPass());
   manager.addPass(createHoistReductionsPass());
   manager.addPass(createSkipRescalesPass());
   manager.addPass(createPlanTransfersPass());
+  manager.addPass(createSpeculateReferencesPass());
   manager.addPass(createScheduleBlocksPass());
   manager.addPass(createSpecializeWarpsPass());
   manager.addPass(createPipelineCopiesPass());

@@ -352,11 +352,17 @@ void Reporter::describeCeiling(Lines &lines, unsigned scope, double clocks,
   unsigned rows = getRows(scope);
   if (rows == none || scope == 0)
     return;
-  double common = 0, own = 0;
+  double common = 0, own = 0, share = 1;
+  // A subloop's step has its share of the enclosing step's transfers.
+  if (unsigned dim = model.scopes[scope].dims.back();
+      model.dims[dim].outer != none) {
+    share = 1 / double(model.getPieces(dim, numbers->binding));
+    scope = model.dims[model.dims[dim].outer].scope;
+  }
   for (const KernelModel::Transfer &transfer : model.transfers)
     if (model.getStream(transfer.scope) == scope)
       (llvm::is_contained(transfer.dims, rows) ? own : common) +=
-          model.getElements(transfer.dims, numbers->binding) *
+          share * model.getElements(transfer.dims, numbers->binding) *
           double(model.variables[transfer.variable].elementBytes) *
           double(gpu.sms) / gpu.dramBytesPerSecond;
   double perRow = clocks / gpu.clockHz;

@@ -265,7 +265,7 @@ MapOp KernelLowering::getAccumulatingMap(Operation *op) const {
   Operation &actual = map.getBody()->front();
   bool matches = actual.getName() == combined.getDefiningOp()->getName() &&
                  actual.getOperand(0) != actual.getOperand(1) &&
-                 !actual.use_empty();
+                 !actual.use_empty() && actual.getDiscardableAttrs().empty();
   return matches ? map : nullptr;
 }
 

@@ -158,18 +158,14 @@ void Distributor::emit(ReleaseOp op) {
 //===----------------------------------------------------------------------===//
 
 /// Calls back with the shared address and the coordinates, innermost first, of
-/// each box in this block's share of the tile's rows.
+/// each box in a run of the tile's rows.
 void Distributor::forEachBox(AccessOpInterface access, Value buffer,
-                             int64_t shares,
+                             Sum firstRow, int64_t rows,
                              function_ref<void(Value, Values)> callback) {
   const TensorMap &map = maps[access].map;
   auto type = cast<BufferType>(buffer.getType());
   unsigned last = type.getShape().size() - 1;
-  int64_t rows = type.getRows() / shares, width = type.getPanelBytes();
-  Value firstRow;
-  if (shares > 1)
-    firstRow =
-        b.scale(NVVM::BlockInClusterIdXOp::create(b, b.getI32Type()), rows);
+  int64_t width = type.getPanelBytes();
 
   IndexEvaluator evaluator(b, {}, access.getSymbols());
   moveTo(evaluator, Layout(), access.getSymbols(), 0);
@@ -182,17 +178,18 @@ void Distributor::forEachBox(AccessOpInterface access, Value buffer,
   }
   for (int64_t column = 0; column < type.getShape()[last];
        column += map.boxColumns)
-    for (int64_t row = 0; row < rows; row += map.boxRows) {
+    for (int64_t row = firstRow.offset; row < firstRow.offset + rows;
+         row += map.boxRows) {
       Values at;
       for (auto [axis, start] : llvm::reverse(llvm::zip(map.axes, starts))) {
         Sum sum{start, axis.tileDim == last ? column : 0};
         if (axis.tileDim && axis.tileDim != last)
-          sum = {b.add(start, firstRow), row};
+          sum = {b.add(start, firstRow.base), row};
         at.push_back(b.materialize(sum, b.getI32Type()));
       }
       int64_t across = column * getByteWidth(type.getElementType());
       callback(b.advance(getOne(buffer),
-                         {b.scale(firstRow, width),
+                         {b.scale(firstRow.base, width),
                           (across / width * type.getRows() + row) * width +
                               across % width}),
                at);
@@ -208,28 +205,50 @@ void Distributor::emitTmaCopy(CopyOp op) {
   int64_t shares = op.getMulticast() ? kernel.cluster() : 1;
   Value mask =
       shares > 1 ? b.integer(b.getI16Type(), (1 << shares) - 1) : Value();
-  forEachBox(op, op.getBuffer(), shares, [&](Value to, const Values &at) {
-    NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
-        b, b.cast<LLVM::AddrSpaceCastOp>(b.getPointerType(ClusterSpace), to),
-        maps[op].pointer, at, full, ValueRange(), mask, Value(),
-        NVVM::TMALoadMode::TILE, /*isCTAOnly=*/false, NVVM::CTAGroupKindAttr(),
-        Value());
-  });
+  int64_t rows = op.getBuffer().getType().getRows() / shares;
+  Value firstRow;
+  if (shares > 1)
+    firstRow =
+        b.scale(NVVM::BlockInClusterIdXOp::create(b, b.getI32Type()), rows);
+  forEachBox(
+      op, op.getBuffer(), {firstRow}, rows, [&](Value to, const Values &at) {
+        NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
+            b,
+            b.cast<LLVM::AddrSpaceCastOp>(b.getPointerType(ClusterSpace), to),
+            maps[op].pointer, at, full, ValueRange(), mask, Value(),
+            NVVM::TMALoadMode::TILE, /*isCTAOnly=*/false,
+            NVVM::CTAGroupKindAttr(), Value());
+      });
 }
 
 void Distributor::emit(CopyOutOp op) {
+  LayoutAttr layout = op.getLayoutAttr();
   // A branch here would make ptxas doubt that an enclosing loop is uniform.
-  Value first = b.compare(CmpIPredicate::eq, thread, 0);
-  forEachBox(op, op.getBuffer(), 1, [&](Value from, const Values &at) {
+  Value first = b.compare(CmpIPredicate::eq, layout ? lane : thread, 0);
+  auto copy = [&](Value from, const Values &at) {
     NVVM::CpAsyncBulkTensorSharedCTAToGlobalOp::create(
         b, maps[op].pointer, from, at, Value(), NVVM::TMAStoreMode::TILE,
         first);
-  });
+  };
+  if (!layout) {
+    forEachBox(op, op.getBuffer(), {}, op.getBuffer().getType().getRows(),
+               copy);
+  } else {
+    fenceAsyncProxy();
+    NVVM::SyncWarpOp::create(b, b.i32(-1));
+    Axis rows = layout.getValue()[0];
+    int64_t run = layout.getValue().getOwnRows(kernel.warps());
+    for (int64_t reg = 0; reg < rows.count(Source::Register); ++reg)
+      if (int64_t row = rows.getRegisterOffset(reg); row % run == 0)
+        forEachBox(op, op.getBuffer(),
+                   {getThreadOffset(rows, /*warpOnly=*/true), row}, run, copy);
+  }
   NVVM::CpAsyncBulkCommitGroupOp::create(b);
 }
 
 void Distributor::emit(DrainOp) {
   NVVM::CpAsyncBulkWaitGroupOp::create(b, 0, b.getUnitAttr());
+  NVVM::SyncWarpOp::create(b, b.i32(-1));
 }
 
 //===----------------------------------------------------------------------===//

@@ -154,7 +154,40 @@ void Distributor::unflatten(ValueRange values, ValueRange scalars) {
   }
 }
 
+/// The steps of a loop that is short, and waits for little but its loads; else
+/// 0. Unrolled, it has all of them in flight at once.
+static int64_t countShortSteps(scf::ForOp loop) {
+  constexpr int64_t MostScalars = 2048;
+  std::optional<int64_t> end = getConstantIntValue(loop.getUpperBound());
+  if (!end || *end > MostScalars || !isZeroInteger(loop.getLowerBound()) ||
+      !isOneInteger(loop.getStep()) || loop.getOps<LoadOp>().empty())
+    return 0;
+  int64_t scalars = 0;
+  for (Operation &op : *loop.getBody()) {
+    if (op.getNumRegions() > 0 ||
+        !(isPure(&op) || isa<LoadOp, memref::LoadOp>(op)))
+      return 0;
+    for (Type type : op.getResultTypes())
+      scalars += hasLayout(type) ? getLayout(type).count(Source::Register) : 1;
+  }
+  return scalars * *end <= MostScalars ? *end : 0;
+}
+
 void Distributor::emit(scf::ForOp op) {
+  if (int64_t steps = countShortSteps(op); steps > 0) {
+    Values carried = flatten(op.getInitArgs());
+    for (int64_t step = 0; step < steps; ++step) {
+      Value number = op.getInductionVar();
+      bind(number, {b.integer(b.getRegisterType(number.getType()), step)});
+      unflatten(op.getRegionIterArgs(), carried);
+      for (Operation &inner : op.getBody()->without_terminator())
+        dispatch(&inner);
+      carried = flatten(op.getYieldedValues());
+    }
+    return unflatten(op.getResults(), carried);
+  }
+  for (AttemptOp attempt : op.getOps<AttemptOp>())
+    pauses[attempt] = {b.variable(b.i32(0)), b.variable(b.i32(0))};
   Type wide = b.getRegisterType(op.getInductionVar().getType());
   bool narrow = wide.isInteger(64) &&
                 llvm::all_of(op->getOperands().take_front(3), [](Value bound) {
@@ -219,13 +252,94 @@ void Distributor::emit(scf::IfOp op) {
   unflatten(op.getResults(), branch.getResults());
 }
 
+/// A chain of `scf.if`s would test the vote again after a skipped attempt,
+/// since LLVM threads no jumps for a GPU.
+void Distributor::emit(AttemptOp op) {
+  // After failing in a row, a warp sits out 0, 1, 3, 7 and then 15 attempts.
+  constexpr int64_t LongestPause = 15;
+  auto known = pauses.find(op);
+  auto [pause, nextPause] =
+      known == pauses.end()
+          ? std::pair(b.variable(b.i32(0)), b.variable(b.i32(0)))
+          : known->second;
+  auto load = [&](Value from) -> Value {
+    return LLVM::LoadOp::create(b, b.getI32Type(), from);
+  };
+  auto choice =
+      scf::ExecuteRegionOp::create(b, getFlatTypes(b, op.getResultTypes()));
+  auto addBlock = [&] { return &choice.getRegion().emplaceBlock(); };
+  Block *entry = addBlock(), *quick = addBlock(), *kept = addBlock();
+  Block *failed = addBlock(), *sure = addBlock();
+  {
+    ThreadBuilder::Scope scope(b, entry);
+    Value left = load(pause);
+    LLVM::StoreOp::create(b, b.make<arith::SubIOp>(left, 1), pause);
+    Value tries = b.both(getOne(op.getWorthwhile()),
+                         b.compare(CmpIPredicate::sle, left, 0));
+    LLVM::CondBrOp::create(b, tries, quick, sure);
+  }
+  {
+    ThreadBuilder::Scope scope(b, quick);
+    emit(op.getQuick().front());
+    ValueRange yielded = op.getQuick().front().back().getOperands();
+    // Pinned, they are finished between the other instructions, not after.
+    Values results = flatten(yielded.drop_back());
+    for (Value &result : results)
+      if (result.getParentBlock() == quick && result.getType().isInteger(32))
+        result = b.pin(result)[0];
+    Value fine;
+    for (Value element : get(yielded.back()))
+      fine = b.both(fine, element);
+    fine = NVVM::VoteSyncOp::create(b, b.getI1Type(), b.i32(-1), fine,
+                                    NVVM::VoteSyncKind::all);
+    LLVM::CondBrOp::create(b, fine, kept, failed);
+    b.setInsertionPointToEnd(kept);
+    for (Value variable : {pause, nextPause})
+      LLVM::StoreOp::create(b, b.i32(0), variable);
+    scf::YieldOp::create(b, results);
+  }
+  {
+    ThreadBuilder::Scope scope(b, failed);
+    Value length = load(nextPause);
+    LLVM::StoreOp::create(b, length, pause);
+    length = b.make<arith::OrIOp>(b.scale(length, 2), 1);
+    LLVM::StoreOp::create(b, b.make<arith::AndIOp>(length, LongestPause),
+                          nextPause);
+    LLVM::BrOp::create(b, sure);
+  }
+  {
+    ThreadBuilder::Scope scope(b, sure);
+    emit(op.getSure().front());
+    scf::YieldOp::create(b, flatten(op.getSure().front().back().getOperands()));
+  }
+  unflatten(op.getResults(), choice.getResults());
+}
+
+/// ptxas would give a tile that a loop carries to a wgmma the registers of the
+/// last step's, even if it is made while those are in use, and then serialise
+/// them. An XOR with a zero that it cannot see is a move that stays.
+void Distributor::separateFromOperands(Value tile, Operation *yield) {
+  Operation *maker = tile.getDefiningOp<AttemptOp>();
+  if (!maker || maker->getBlock() != yield->getBlock() ||
+      !travelsPacked(tile.getType()) ||
+      llvm::none_of(
+          llvm::make_range(maker->getIterator(), yield->getIterator()),
+          llvm::IsaPred<FinishOp>))
+    return;
+  Value zero = NVVM::BlockIdYOp::create(b, b.getI32Type());
+  Values words = b.pin(flatten(tile));
+  for (Value &word : words)
+    word = b.make<arith::XOrIOp>(word, zero);
+  unflatten(tile, words);
+}
+
 void Distributor::dispatch(Operation *op) {
   TypeSwitch<Operation *>(op)
-      .Case<scf::ForOp, scf::IfOp, RolesOp, SplatOp, AffineOp, BroadcastOp,
-            TransposeOp, RescaleOp, FoldOp, ReduceOp, LoadOp, StoreOp, CopyOp,
-            memref::LoadOp, memref::StoreOp, AllocOp, SlotOp, ReadOp, WriteOp,
-            ContractOp, StartOp, FinishOp, SettleOp, BarrierOp, RingOp,
-            AcquireOp, AwaitOp, ReleaseOp, CloseOp, CopyOutOp, DrainOp>(
+      .Case<scf::ForOp, scf::IfOp, AttemptOp, RolesOp, SplatOp, AffineOp,
+            BroadcastOp, TransposeOp, RescaleOp, FoldOp, ReduceOp, LoadOp,
+            StoreOp, CopyOp, memref::LoadOp, memref::StoreOp, AllocOp, SlotOp,
+            ReadOp, WriteOp, ContractOp, StartOp, FinishOp, SettleOp, BarrierOp,
+            RingOp, AcquireOp, AwaitOp, ReleaseOp, CloseOp, CopyOutOp, DrainOp>(
           [&](auto typed) { emit(typed); })
       .Case<affine::AffineApplyOp, affine::AffineMinOp, affine::AffineMaxOp>(
           [&](auto typed) { emitAffineScalar(op, typed.getMap()); })
@@ -233,9 +347,12 @@ void Distributor::dispatch(Operation *op) {
         bind(constant, {b.constant(constant.getValue())});
       })
       .Case([&](scf::YieldOp yield) {
+        for (Value value : yield.getOperands())
+          separateFromOperands(value, yield);
         if (yield.getNumOperands() > 0)
           scf::YieldOp::create(b, flatten(yield.getOperands()));
       })
+      .Case([](YieldOp) {})
       .Case([&](CommitOp) { uncommitted = true; })
       .Case([&](WaitOp wait) {
         NVVM::CpAsyncWaitGroupOp::create(b, wait.getLater());

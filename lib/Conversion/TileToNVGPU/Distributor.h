@@ -102,6 +102,8 @@ private:
   void dispatch(mlir::Operation *op);
   void emit(mlir::scf::ForOp op);
   void emit(mlir::scf::IfOp op);
+  void emit(AttemptOp op);
+  void separateFromOperands(mlir::Value tile, mlir::Operation *yield);
   void bindBlockPosition();
   Values flatten(mlir::ValueRange values);
   void unflatten(mlir::ValueRange values, mlir::ValueRange scalars);
@@ -192,7 +194,8 @@ private:
   std::pair<mlir::Value, mlir::Value> takeSlot(mlir::Value ring, unsigned side);
   mlir::Value takeEmptySlot(mlir::Value ring);
   mlir::Value getFullBarrier(mlir::Value ring, mlir::Value slot);
-  void forEachBox(AccessOpInterface access, mlir::Value buffer, int64_t shares,
+  void forEachBox(AccessOpInterface access, mlir::Value buffer, Sum firstRow,
+                  int64_t rows,
                   llvm::function_ref<void(mlir::Value, Values)> callback);
   void emitTmaCopy(CopyOp op);
   void takeTurn();
@@ -217,6 +220,9 @@ private:
   llvm::DenseMap<mlir::Value, Sum> sums;
   /// The registers that each pending contraction reads.
   llvm::DenseMap<mlir::Value, Values> heldOperands;
+  /// For an attempt in a loop: the steps that it still sits out, and those that
+  /// it will after its next failure.
+  llvm::DenseMap<mlir::Operation *, std::pair<mlir::Value, mlir::Value>> pauses;
   /// The condition of the branch being emitted as predicated instructions.
   mlir::Value predicate;
   /// Copies and a commit that wait to go out between a contraction's mma.sync

@@ -220,6 +220,9 @@ static bool mayContract(Operation *op) {
 /// `op` on scalars of types that the GPU computes in.
 static Value createNative(ThreadBuilder &b, Operation *op,
                           ArrayRef<Value> operands, Type type) {
+  if (isa<arith::DivFOp>(op) && type.isF32() && isApproximate(op) &&
+      matchPattern(operands[0], m_OneFloat()))
+    return NVVM::RcpApproxFtzF32Op::create(b, type, operands[1]);
   if (StringRef name = getIntrinsic(op); type.isF32() && !name.empty())
     return LLVM::CallIntrinsicOp::create(b, type, b.getStringAttr(name),
                                          operands)

@@ -174,8 +174,7 @@ LogicalResult Outliner::bindTensorMaps(Distributor &distributor) {
     if (copy ? copy.getEngine() != Engine::Tma : !isa<CopyOutOp>(*access))
       return success();
     auto buffer = cast<BufferType>(access->getOperand(0).getType());
-    std::optional<TensorMap> map = matchTensorMap(
-        access, buffer, copy && copy.getMulticast() ? kernel.cluster() : 1);
+    std::optional<TensorMap> map = matchTensorMap(access);
     if (!map || !kernel.isHopper())
       return access.emitOpError("is not an access that TMA can make");
     distributor.bind(access,

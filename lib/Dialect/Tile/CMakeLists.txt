@@ -16,6 +16,7 @@ ncd_add_library(NCDTileTransforms
   Transforms/AllocateShared.cpp
   Transforms/AssignLayouts.cpp
   Transforms/ChooseUnits.cpp
+  Transforms/GuardAlignment.cpp
   Transforms/HoistReductions.cpp
   Transforms/OverlapContractions.cpp
   Transforms/PipelineCopies.cpp
@@ -24,6 +25,7 @@ ncd_add_library(NCDTileTransforms
   Transforms/ScheduleBlocks.cpp
   Transforms/SkipRescales.cpp
   Transforms/SpecializeWarps.cpp
+  Transforms/SpeculateReferences.cpp
   Transforms/Utils.cpp
   LINK NCDTileAnalysis
 )

@@ -42,6 +42,10 @@ HARMLESS = {
     "dead buffers; here no other warpgroup has read those bytes since the barrier before",
     r"\| remove bar\.sync \S+, \d+; \| ret": "this only takes up the last bar.arrive, and no "
     "access follows it",
+    r"fence\.proxy.*\| remove bar\.warp\.sync": "these rows were written by stmatrix.sync, one "
+    "access of the whole warp, in which the lane that copies them took part before its own fence",
+    r"wait_group\.read 0; \| remove bar\.warp\.sync.*\| (stmatrix|bar\.sync|ret)": "what follows "
+    "is the end, or itself waits for the lane that waited for the copy",
 }
 
 

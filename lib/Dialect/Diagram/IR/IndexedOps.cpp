@@ -400,13 +400,6 @@ LogicalResult verifyIndexedOp(Operation *operation) {
   return verifyExpressions(op, map, op.getIndices().size());
 }
 
-AffineMap getMapByName(ArrayType part, ArrayType whole) {
-  auto positions = llvm::map_to_vector(
-      whole.getAxes(), [&](Axis axis) { return part.find(axis.name).value(); });
-  return AffineMap::getMultiDimMapWithTargets(part.getRank(), positions,
-                                              part.getContext());
-}
-
 ParseResult ViewOp::parse(OpAsmParser &parser, OperationState &state) {
   return parseRead(parser, state, /*mayFill=*/true);
 }

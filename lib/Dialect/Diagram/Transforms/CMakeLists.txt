@@ -9,6 +9,7 @@ ncd_add_library(NCDDiagramTransforms
   Split.cpp
   Streams/Accumulators.cpp
   Streams/Approximate.cpp
+  Streams/Lag.cpp
   Streams/Masks.cpp
   Streams/Separation.cpp
   Streams/Streams.cpp

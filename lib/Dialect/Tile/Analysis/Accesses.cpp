@@ -2,6 +2,7 @@
 
 #include "ncd/Dialect/Tile/Analysis/Indexing.h"
 
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 
@@ -38,6 +39,16 @@ static Stride getStride(MemRefType array, unsigned dim) {
       stride.factor *= size;
   }
   return stride;
+}
+
+/// A number that divides the stride of a dimension.
+static int64_t getStrideDivisor(AccessOpInterface access, unsigned dim) {
+  MemRefType array = access.getArray().getType();
+  bool aligned =
+      dim + 1 < array.getRank() && array.isDynamicDim(array.getRank() - 1) &&
+      access->getParentOfType<KernelOp>()->hasAttr(AlignedRowsAttrName);
+  return getStride(array, dim).factor *
+         (aligned ? 16 / getByteWidth(array.getElementType()) : 1);
 }
 
 static bool isConstantAlong(Value symbol, unsigned dim) {
@@ -120,6 +131,8 @@ bool ncd::tile::isContiguous(AccessOpInterface access, unsigned dim) {
 
 /// A number that divides `value`, which may count in steps from a constant.
 static int64_t getDivisor(Value value) {
+  if (auto apply = value.getDefiningOp<affine::AffineApplyOp>())
+    return apply.getMap().getResult(0).getLargestKnownDivisor();
   scf::ForOp loop = scf::getForInductionVarOwner(value);
   if (!loop)
     return 1;
@@ -188,7 +201,8 @@ static bool allowsWidth(AccessOpInterface access, unsigned dim, int64_t width) {
     if (!ramp || (ramp->slope != 0 && stride.dynamic))
       return false;
     offset.slope += ramp->slope * stride.factor;
-    offset.divisor = std::gcd(offset.divisor, ramp->divisor * stride.factor);
+    offset.divisor = std::gcd(offset.divisor,
+                              ramp->divisor * getStrideDivisor(access, index));
   }
   auto rises = [&](std::optional<Ramp> ramp) {
     return ramp && ramp->slope == 1 && ramp->divisor % width == 0;
@@ -303,7 +317,9 @@ static std::optional<int64_t> cutIntoBoxes(int64_t size, int64_t shares,
   return std::nullopt;
 }
 
-static bool hasLegalStrides(ArrayRef<TensorMapAxis> axes, MemRefType array) {
+static bool hasLegalStrides(ArrayRef<TensorMapAxis> axes,
+                            AccessOpInterface access) {
+  MemRefType array = access.getArray().getType();
   int64_t bytes = getByteWidth(array.getElementType());
   for (const TensorMapAxis &axis : axes) {
     Stride stride = getStride(array, axis.lastDim);
@@ -312,7 +328,7 @@ static bool hasLegalStrides(ArrayRef<TensorMapAxis> axes, MemRefType array) {
       size *= array.isDynamicDim(dim) ? 1 : array.getDimSize(dim);
     bool legal = &axis == &axes.back()
                      ? stride.factor == 1 && !stride.dynamic && axis.tileDim
-                     : stride.factor * bytes % 16 == 0;
+                     : getStrideDivisor(access, axis.lastDim) * bytes % 16 == 0;
     if (!legal || size > std::numeric_limits<int32_t>::max() / 2)
       return false;
   }
@@ -335,7 +351,7 @@ std::optional<TensorMap> ncd::tile::matchTensorMap(AccessOpInterface access,
     if (failed(absorbGuard(guard, access, *axes)))
       return std::nullopt;
   SmallVector<TensorMapAxis> merged = mergeAxes(*axes, array);
-  if (merged.size() > MaxRank || !hasLegalStrides(merged, array))
+  if (merged.size() > MaxRank || !hasLegalStrides(merged, access))
     return std::nullopt;
 
   // Each box starts a multiple of 128 bytes into the buffer.
@@ -345,4 +361,19 @@ std::optional<TensorMap> ncd::tile::matchTensorMap(AccessOpInterface access,
   if (!rows || !columns || (*columns != panel && buffer.getRows() != 1))
     return std::nullopt;
   return TensorMap{merged, *rows, *columns};
+}
+
+std::optional<TensorMap> ncd::tile::matchTensorMap(AccessOpInterface copy) {
+  auto kernel = copy->getParentOfType<KernelOp>();
+  auto buffer = cast<BufferType>(copy->getOperand(0).getType());
+  if (auto in = dyn_cast<CopyOp>(*copy))
+    return matchTensorMap(copy, buffer,
+                          in.getMulticast() ? kernel.cluster() : 1);
+  LayoutAttr layout = cast<CopyOutOp>(*copy).getLayoutAttr();
+  if (!layout)
+    return matchTensorMap(copy, buffer);
+  int64_t run = layout.getValue().getOwnRows(kernel.warps());
+  if (run == 0 || layout.getValue()[0].getExtent() != buffer.getRows())
+    return std::nullopt;
+  return matchTensorMap(copy, buffer, buffer.getRows() / run);
 }

@@ -189,6 +189,15 @@ bool Layout::holdsFragments(unsigned minor) const {
          rows[0] == Digit{Source::Lane, 8, 4};
 }
 
+int64_t Layout::getOwnRows(int64_t warps) const {
+  if (getRank() != 2 || axes[0].count(Source::Warp) != warps)
+    return 0;
+  Axis run(axes[0].getDigits().take_while(
+      [](Digit digit) { return digit.source != Source::Warp; }));
+  bool whole = run.count(Source::Lane) == axes[0].count(Source::Lane);
+  return whole && run.getExtent() % 8 == 0 ? run.getExtent() : 0;
+}
+
 bool Layout::fits(int64_t warps) const {
   for (auto [source, limit] :
        {std::pair(Source::Lane, WarpSize), std::pair(Source::Warp, warps)}) {

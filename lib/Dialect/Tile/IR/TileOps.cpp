@@ -116,6 +116,21 @@ static LogicalResult verifySymbols(Operation *op, ValueRange symbols,
   return success();
 }
 
+LogicalResult AttemptOp::verifyRegions() {
+  auto quick = dyn_cast<YieldOp>(getQuick().front().back());
+  auto sure = dyn_cast<YieldOp>(getSure().front().back());
+  if (!quick || !sure || quick.getValues().empty() ||
+      !llvm::equal(sure.getOperandTypes(), getResultTypes()) ||
+      !llvm::equal(quick.getValues().drop_back().getTypes(),
+                   getResultTypes()) ||
+      !getElement(quick.getValues().back().getType()).isInteger(1))
+    return emitOpError("needs both regions to yield its results, and the first "
+                       "a tile of i1 after them");
+  if (!isMemoryEffectFree(*this))
+    return emitOpError("may only compute in registers");
+  return success();
+}
+
 LogicalResult AffineOp::verify() {
   AffineMap map = getMap();
   if (map.getNumDims() != getType().getRank() || map.getNumResults() != 1 ||

@@ -64,6 +64,26 @@ static void finishLater(FinishOp finish) {
     release->moveAfter(last);
 }
 
+/// Issues the copies for later steps under a step's first contraction.
+static void prefetchLater(scf::ForOp loop) {
+  auto commits = loop.getOps<CommitOp>();
+  auto starts = loop.getOps<StartOp>();
+  if (commits.empty() || starts.empty())
+    return;
+  Operation *commit = *commits.begin(), *start = *starts.begin();
+  Operation *copies = commit->getPrevNode();
+  if (!isa_and_present<scf::IfOp>(copies) || copies->getNumResults() != 0 ||
+      start->isBeforeInBlock(commit) ||
+      !llvm::all_of(
+          llvm::make_range(commit->getIterator(), start->getIterator()),
+          [&](Operation &op) {
+            return &op == commit || isa<AwaitOp>(op) || isPure(&op);
+          }))
+    return;
+  commit->moveAfter(start);
+  copies->moveAfter(start);
+}
+
 /// Lets each wait leave in flight what started after its own contraction.
 static void countLater(FinishOp finish) {
   Operation *start = finish.getSource().getDefiningOp<StartOp>();
@@ -246,11 +266,6 @@ static void keepAccumulating(scf::ForOp original) {
       start.getAccumulatorMutable().clear();
 }
 
-static int64_t countRegisters(Type tile) {
-  return getLayout(tile).count(Source::Register) *
-         getByteWidth(getElement(tile)) / 4;
-}
-
 /// The ops that prepare the accumulator of `start` from the loop's `argument`,
 /// if nothing else uses it.
 static std::optional<SmallVector<Operation *>> getRepairs(Value argument,
@@ -266,6 +281,21 @@ static std::optional<SmallVector<Operation *>> getRepairs(Value argument,
     repairs.push_back(user);
   }
   return std::nullopt;
+}
+
+/// The registers left while all of the loop's contractions are in flight.
+static int64_t countSpareRegisters(scf::ForOp loop) {
+  constexpr int64_t OtherRegisters = 28;
+  bool withProducer = loop->getParentOfType<RolesOp>() != nullptr;
+  int64_t spare =
+      loop->getParentOfType<KernelOp>().getRegisterLimit(withProducer) -
+      OtherRegisters;
+  for (FinishOp finish : loop.getOps<FinishOp>())
+    spare -= countRegisters(finish.getType());
+  for (StartOp start : loop.getOps<StartOp>())
+    if (isTile(start.getLhs().getType()))
+      spare -= countRegisters(start.getLhs().getType());
+  return spare;
 }
 
 /// The loop's last contraction, if it can wait for the next step: it adds to an
@@ -287,18 +317,25 @@ static FinishOp findDelayable(scf::ForOp loop) {
   auto slot = last.getRhs().getDefiningOp<SlotOp>();
   if (slot && !slot->hasOneUse() && slot.getBuffer().getType().getSlots() < 3)
     return {};
+  return countSpareRegisters(loop) >= 0 ? finish : FinishOp();
+}
 
-  constexpr int64_t OtherRegisters = 28;
-  int64_t registers = OtherRegisters + countRegisters(last.getLhs().getType());
-  for (FinishOp each : loop.getOps<FinishOp>())
-    registers += countRegisters(each.getType());
-  for (StartOp start : starts)
-    if (isTile(start.getLhs().getType()))
-      registers += countRegisters(start.getLhs().getType());
-  auto kernel = loop->getParentOfType<KernelOp>();
-  bool withProducer = loop->getParentOfType<RolesOp>() != nullptr;
-  return registers <= kernel.getRegisterLimit(withProducer) ? finish
-                                                            : FinishOp();
+/// Moves ahead of the delayed contraction's last run the releases of what only
+/// the others read, so that a producer can fetch a block's next piece sooner.
+static void releaseSooner(scf::ForOp loop) {
+  auto branch = cast<scf::IfOp>(loop->getParentOp());
+  for (ReleaseOp release : getReleases(branch)) {
+    auto isReadLater = [&](Operation *slot) {
+      return llvm::any_of(slot->getUsers(), [&](Operation *user) {
+        Operation *op = loop->getBlock()->findAncestorOpInBlock(*user);
+        return op && loop->isBeforeInBlock(op);
+      });
+    };
+    if (llvm::any_of(release.getToken().getUsers(), isReadLater))
+      continue;
+    OpBuilder::atBlockBegin(branch.elseBlock()).clone(*release);
+    release->moveAfter(loop);
+  }
 }
 
 /// Starts the last contraction of a step right after the first ones of the next
@@ -313,6 +350,15 @@ static void delayLastContraction(scf::ForOp original, FinishOp finish) {
   auto narrow = start.getLhs().getDefiningOp<arith::TruncFOp>();
   if (narrow && narrow->hasOneUse() && narrow->getBlock() == start->getBlock())
     late.push_back(narrow);
+
+  // An attempt narrows it early in any case, and so waits if it lacks them.
+  Operation *maker = start.getLhs().getDefiningOp<AttemptOp>();
+  // The epilogue's addresses grow with the accumulator.
+  constexpr int64_t AttemptRegisters = 16;
+  int64_t wanted = countRegisters(start.getLhs().getType()) + AttemptRegisters +
+                   countRegisters(finish.getType()) / 16;
+  bool cramped = maker && maker->getBlock() == start->getBlock() &&
+                 countSpareRegisters(original) < wanted;
 
   OpBuilder builder(start);
   SmallVector<Operation *> delayed{start, finish};
@@ -346,6 +392,11 @@ static void delayLastContraction(scf::ForOp original, FinishOp finish) {
   start->moveAfter(previous);
   if (delayed.front() != start)
     delayed.front()->moveBefore(start);
+  if (cramped && start->isBeforeInBlock(maker))
+    for (Operation *op :
+         llvm::make_range(llvm::find(delayed, finish), delayed.end()))
+      op->moveBefore(maker);
+  releaseSooner(loop);
   if (loop->getParentOfType<KernelOp>().warps() > WarpsPerGroup &&
       loop->getParentOfType<RolesOp>() &&
       llvm::all_of(
@@ -380,6 +431,7 @@ struct OverlapContractions
         continue;
       llvm::for_each(finishes, finishLater);
       llvm::for_each(collect<scf::ForOp>(kernel), overlapSteps);
+      llvm::for_each(collect<scf::ForOp>(kernel), prefetchLater);
       llvm::for_each(collect<FinishOp>(kernel), countLater);
       simplify(kernel);
     }

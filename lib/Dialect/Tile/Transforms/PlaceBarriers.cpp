@@ -43,6 +43,19 @@ static Buffers getBuffers(Operation *op) {
   return buffers;
 }
 
+/// Whether each warp keeps to its own rows of a buffer.
+static bool isUsedByWarps(Operation *alloc) {
+  LayoutAttr layout;
+  for (Operation *user : alloc->getUsers())
+    if (auto copy = dyn_cast<CopyOutOp>(user))
+      layout = copy.getLayoutAttr();
+  return layout && llvm::all_of(alloc->getUsers(), [&](Operation *user) {
+           if (auto write = dyn_cast<WriteOp>(user))
+             return write.getSource().getType().getEncoding() == layout;
+           return isa<DrainOp>(user) || user->getAttr("layout") == layout;
+         });
+}
+
 static bool overlap(const Buffers &some, const Buffers &others) {
   auto getRange = [](Operation *op) {
     auto alloc = cast<AllocOp>(op);
@@ -50,10 +63,14 @@ static bool overlap(const Buffers &some, const Buffers &others) {
     BufferType type = alloc.getType();
     return std::pair(start, start + type.getSlots() * type.getSlotBytes());
   };
-  for (auto [start, end] : llvm::map_range(some, getRange))
-    for (auto [otherStart, otherEnd] : llvm::map_range(others, getRange))
-      if (start < otherEnd && otherStart < end)
+  for (Operation *one : some)
+    for (Operation *other : others) {
+      auto [start, end] = getRange(one);
+      auto [otherStart, otherEnd] = getRange(other);
+      if (start < otherEnd && otherStart < end &&
+          !(one == other && isUsedByWarps(one)))
         return true;
+    }
   return false;
 }
 
@@ -135,10 +152,15 @@ static bool conflictsInside(scf::ForOp loop, const Accesses &pending) {
 }
 
 static void visit(Block &block, Accesses &pending) {
+  // Within a turn, a barrier would wait for a warpgroup that waits for the
+  // turn.
+  Operation *turn = nullptr;
   for (Operation &op : block) {
+    if (isa<TakeTurnOp, PassTurnOp>(op))
+      turn = isa<TakeTurnOp>(op) ? &op : nullptr;
     auto loop = dyn_cast<scf::ForOp>(op);
     if (loop ? conflictsInside(loop, pending) : conflicts(&op, pending)) {
-      OpBuilder builder(&op);
+      OpBuilder builder(turn ? turn : &op);
       passBarrier(BarrierOp::create(builder, op.getLoc()), pending);
     }
     record(&op, pending);

@@ -132,8 +132,12 @@ static void planStore(StoreOp store, KernelOp kernel) {
   }
   if (kernel.isHopper() && store->getParentOp() == kernel &&
       matchTensorMap(store, cast<BufferType>(buffer.getType()))) {
-    CopyOutOp::create(builder, buffer, store.getArray(), store.getSymbols(),
-                      store.getIndices(), store.getGuardAttr());
+    auto copy = CopyOutOp::create(
+        builder, buffer, store.getArray(), store.getSymbols(),
+        store.getIndices(), store.getGuardAttr(),
+        cast<LayoutAttr>(store.getSource().getType().getEncoding()));
+    if (!matchTensorMap(copy))
+      copy.removeLayoutAttr();
     DrainOp::create(builder, buffer);
     return store.erase();
   }

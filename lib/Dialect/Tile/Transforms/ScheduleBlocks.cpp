@@ -109,26 +109,38 @@ static void startLongestFirst(KernelOp kernel) {
 /// product, walks them in bands so that a wave of blocks covers a square and
 /// finds both operands in L2.
 static void walkInBands(KernelOp kernel) {
-  constexpr int64_t WidestBand = 8;
   size_t rank = kernel.getGrid().size();
   if (rank < 2)
     return;
   BlockArgument row = kernel.getBody()->getArgument(rank - 2);
   BlockArgument column = kernel.getBody()->getArgument(rank - 1);
-  auto selects = [&](Value one, Value other) {
-    return llvm::any_of(getStreamedCopies(kernel), [&](CopyOp copy) {
-      return dependsOn(copy.getSymbols(), one) &&
-             !dependsOn(copy.getSymbols(), other);
-    });
+  auto countSelected = [&](Value one, Value other) {
+    double bytes = 0;
+    for (CopyOp copy : getStreamedCopies(kernel))
+      if (dependsOn(copy.getSymbols(), one) &&
+          !dependsOn(copy.getSymbols(), other))
+        bytes += static_cast<double>(copy.getBuffer().getType().getSlotBytes());
+    return bytes;
   };
+  double rowBytes = countSelected(row, column);
+  double columnBytes = countSelected(column, row);
   std::optional<int64_t> rows = getConstantIntValue(kernel.getGrid()[rank - 2]);
   std::optional<int64_t> columns = getConstantIntValue(kernel.getGrid().back());
-  if (!rows || !columns || *rows < 2 || *columns <= 2 * WidestBand ||
-      !selects(row, column) || !selects(column, row))
+  if (!rows || !columns || *rows < 2 || rowBytes == 0 || columnBytes == 0)
     return;
-  int64_t band = WidestBand;
-  while (*rows % band != 0)
-    --band;
+  auto wave = static_cast<double>(kernel.getSms() * kernel.getResident());
+  auto countRead = [&](int64_t band) {
+    double across = std::min(wave / static_cast<double>(band),
+                             static_cast<double>(*columns));
+    return wave / across * rowBytes + across * columnBytes;
+  };
+  constexpr int64_t WidestBand = 32;
+  int64_t band = 1;
+  for (int64_t wider = 2; wider <= WidestBand; ++wider)
+    if (*rows % wider == 0 && countRead(wider) < countRead(band))
+      band = wider;
+  if (band == 1)
+    return;
 
   // Clusters stay whole: the order is over groups of columns.
   auto builder = OpBuilder::atBlockBegin(kernel.getBody());
@@ -256,7 +268,17 @@ static void persist(KernelOp kernel) {
       if (uint64_t stages = copy.getStages().value_or(0);
           stages > (accumulates ? 3 : 2))
         copy.setStages(stages - 1);
-  (fitsSharedMemory(attempt) ? kernel : attempt).erase();
+  if (!fitsSharedMemory(attempt))
+    return attempt.erase();
+  kernel.erase();
+  // With a second slot, what a piece loads only once arrives during the last.
+  for (CopyOp copy : collect<CopyOp>(attempt))
+    if (copy.getEngine() == Engine::Tma && copy.getStages() == 1 &&
+        copy->getParentOp()->getParentOp() == attempt) {
+      copy.setStages(2);
+      if (!fitsSharedMemory(attempt))
+        copy.setStages(1);
+    }
 }
 
 namespace {

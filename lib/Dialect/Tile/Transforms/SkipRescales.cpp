@@ -23,9 +23,11 @@ static void skipRescale(ContractOp contract) {
   if (!product || contract.getUnit() == Unit::Fma)
     return;
   for (unsigned side : {0, 1}) {
-    auto carried = dyn_cast<BlockArgument>(product->getOperand(side));
+    Value carried = product->getOperand(side);
     Value factors = product->getOperand(1 - side);
-    if (!carried || !variesByRow(factors, carried.getOwner()))
+    if (!isa<scf::ForOp>(carried.getParentBlock()->getParentOp()) ||
+        !(isa<BlockArgument>(carried) || carried.getDefiningOp<ContractOp>()) ||
+        !variesByRow(factors, carried.getParentBlock()))
       continue;
     OpBuilder builder(product);
     product->replaceAllUsesWith(

@@ -30,6 +30,11 @@ void ncd::tile::simplify(KernelOp kernel) {
   eliminateCommonSubExpressions(rewriter, dominance, kernel);
 }
 
+int64_t ncd::tile::countRegisters(Type tile) {
+  return getLayout(tile).count(Source::Register) *
+         getByteWidth(getElement(tile)) / 4;
+}
+
 WarpGrid ncd::tile::getWarpgroupGrid(Contraction product, int64_t warps) {
   int64_t rows = std::gcd(warps, product.getM() / 16);
   return {rows, warps / rows, WarpsPerGroup};

@@ -28,6 +28,9 @@ llvm::SmallVector<Op> collect(mlir::Operation *root) {
 /// Removes unused and repeated ops.
 void simplify(KernelOp kernel);
 
+/// The registers that a tile takes in each thread.
+int64_t countRegisters(mlir::Type tile);
+
 /// How `warps` warpgroups' worth of warps divide a `wgmma` result.
 WarpGrid getWarpgroupGrid(Contraction product, int64_t warps);
 

@@ -71,9 +71,6 @@ mlir::arith::AtomicRMWKind getArithKind(Combiner combiner, mlir::Type type);
 /// The result of reducing nothing.
 mlir::TypedAttr getIdentity(Combiner combiner, mlir::Type type);
 
-/// The map that indexes each axis of `whole` by `part`'s axis of the same name.
-mlir::AffineMap getMapByName(ArrayType part, ArrayType whole);
-
 /// Whether a value is an argument that its one user may overwrite.
 bool isOverwritable(mlir::Value value);
 

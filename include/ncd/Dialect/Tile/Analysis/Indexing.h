@@ -71,6 +71,14 @@ struct TensorMap {
 std::optional<TensorMap> matchTensorMap(AccessOpInterface access,
                                         BufferType buffer, int64_t shares = 1);
 
+/// The tensor map of a `tile.copy` or `tile.copy_out`, whose rows may be shared
+/// among a cluster's blocks or a block's warps.
+std::optional<TensorMap> matchTensorMap(AccessOpInterface copy);
+
+/// On a kernel: the arrays of its tiles have rows that, if dynamic, are
+/// multiples of 16 bytes.
+constexpr llvm::StringLiteral AlignedRowsAttrName = "ncd.aligned_rows";
+
 } // namespace ncd::tile
 
 #endif // NCD_DIALECT_TILE_ANALYSIS_INDEXING_H

@@ -116,6 +116,9 @@ public:
   /// Whether lanes hold 8x8 blocks as tensor cores do, two to a register along
   /// `minor`: the pattern that ldmatrix and stmatrix move.
   bool holdsFragments(unsigned minor) const;
+  /// The length of the runs of whole rows that each of `warps` holds alone, if
+  /// that is a multiple of 8; else 0.
+  int64_t getOwnRows(int64_t warps) const;
   /// Whether the digits read disjoint parts of a lane and of one of `warps`.
   bool fits(int64_t warps) const;
 

@@ -62,8 +62,13 @@ def Tile_CopyOp : Tile_AccessOp<"copy", "getBuffer()"> {
 
 def Tile_CopyOutOp : Tile_AccessOp<"copy_out", "getBuffer()"> {
   let summary = "Starts a TMA copy from shared to global memory";
+  let description = [{
+    With a `layout`, in which each warp holds runs of whole rows, a warp copies
+    the rows that it has written itself, and waits for no other.
+  }];
   let arguments = !con((ins Arg<Tile_BufferType, "", [MemRead]>:$buffer,
-                            Arg<AnyMemRef, "", [MemWrite]>:$array), access);
+                            Arg<AnyMemRef, "", [MemWrite]>:$array), access,
+                       (ins OptionalAttr<Tile_LayoutAttr>:$layout));
   let assemblyFormat = "$buffer `to` " # accessFormat #
       "attr-dict `:` qualified(type($buffer)) `->` type($array)";
   let hasVerifier = 1;

@@ -157,6 +157,29 @@ def Tile_RescaleOp : Tile_Op<"rescale", [Pure, SameOperandsAndResultType]> {
   let assemblyFormat = "$source `by` $factors attr-dict `:` type($result)";
 }
 
+def Tile_AttemptOp : Tile_Op<"attempt",
+    [RecursivelySpeculatable, RecursiveMemoryEffects, NoRegionArguments]> {
+  let summary = "Tries a quick way to the results before the sure one";
+  let description = [{
+    `quick` yields the results and then a tile of `i1`. A warp keeps those
+    results if all its elements of that tile are true, and otherwise runs `sure`.
+    It goes straight there unless `worthwhile`, and for a while after failing
+    twice in a row. Warps choose alone, so both regions only compute in
+    registers.
+  }];
+  let arguments = (ins I1:$worthwhile);
+  let results = (outs Variadic<AnyType>:$results);
+  let regions = (region SizedRegion<1>:$quick, SizedRegion<1>:$sure);
+  let assemblyFormat = "$worthwhile `->` type($results) $quick `else` $sure attr-dict";
+  let hasRegionVerifier = 1;
+}
+
+def Tile_YieldOp : Tile_Op<"yield", [Pure, Terminator, HasParent<"AttemptOp">]> {
+  let summary = "Ends a region of `tile.attempt`";
+  let arguments = (ins Variadic<AnyType>:$values);
+  let assemblyFormat = "$values attr-dict `:` type($values)";
+}
+
 include "ncd/Dialect/Tile/IR/TileMemoryOps.td"
 
 class Tile_ContractionOp<string mnemonic, list<Trait> traits>

@@ -12,6 +12,15 @@ class TilePass<string name> : Pass<name, "::mlir::ModuleOp"> {
   ];
 }
 
+def GuardAlignmentPass : TilePass<"tile-guard-alignment"> {
+  let summary = "Add a kernel for dynamic rows that are multiples of 16 bytes";
+  let description = [{
+    Rows of unknown length rule out wide accesses and TMA. A kernel that has such
+    rows gets a copy, marked `ncd.aligned_rows`, and the host chooses between the
+    two by the sizes.
+  }];
+}
+
 def ChooseUnitsPass : TilePass<"tile-choose-units"> {
   let summary = "Put each contraction on the best instructions that can run it";
   let description = [{
@@ -44,6 +53,16 @@ def SkipRescalesPass : TilePass<"tile-skip-rescales"> {
   let description = [{
     Applies where a loop scales a tensor-core accumulator by a vector, as the
     repair of a moved reference point does. The point soon stops moving.
+  }];
+}
+
+def SpeculateReferencesPass : TilePass<"tile-speculate-references"> {
+  let summary = "Try a step without moving its reference point";
+  let description = [{
+    A loop-carried maximum that is marked `ncd.may_lag` need only keep the
+    exponentials about it small. A warp first computes them about the old value,
+    and looks at their sums. Only if one is too large does it find the maximum
+    and compute them again.
   }];
 }
 

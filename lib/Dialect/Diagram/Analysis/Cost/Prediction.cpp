@@ -7,6 +7,8 @@
 
 #include "ncd/Dialect/Diagram/Analysis/Cost/Prediction.h"
 
+#include "ScalarWork.h"
+
 using namespace mlir;
 
 namespace ncd::diagram {
@@ -24,7 +26,7 @@ constexpr double dispatchClocks = 50;
 /// Clocks that the tensor cores lose at the start of a run of wgmma.
 constexpr double startClocks = 16;
 constexpr double missingInstructions = 30000, clusterDrag = 0.01,
-                 crowdingDrag = 0.015;
+                 crowdingDrag = 0.015, crampedDrag = 0.03;
 /// The power at which `blend` stands for two things that overlap well.
 constexpr double sharp = 8;
 constexpr double sectorBytes = 32, lineBytes = 128;
@@ -236,6 +238,8 @@ void Predictor::addProducts() {
 void Predictor::addWork() {
   for (const KernelModel::Work &work : model.work) {
     double visits = getVisits(work.scope);
+    if (resources.speculates && movesLateReference(work.op))
+      visits = std::min(visits, result.blocks);
     double elements = model.getElements(work.dims, binding);
     // Threads repeat the work on a vector, and round their shares up.
     double owners = work.dims.size() == 1
@@ -316,6 +320,10 @@ double Predictor::getStallClocks(double busyClocks) const {
       if (transfer.back || model.getStream(transfer.scope) != scope)
         continue;
       auto copies = double(resources.variables[transfer.variable].copies);
+      // A lone product stays in flight, and holds its slot for another step.
+      if (resources.producer && model.products.size() == 1 && copies > 1 &&
+          model.products[0].accumulates && !resources.products[0].fp8)
+        copies -= 0.5;
       depth = depth ? std::min(depth, copies) : copies;
     }
     double latency = gpu.loadLatencyClocks * getVisits(scope) / result.blocks;
@@ -373,10 +381,11 @@ void Predictor::addTime() {
   // Long straight code misses the instruction cache, the blocks of a cluster
   // wait for each other, and nearly full registers take moves to arrange.
   bool crowded = resources.registers + 16 > resources.registerLimit;
-  result.seconds = blend(local, memorySeconds, sharp) *
-                   (1 + straightInstructions / missingInstructions +
-                    clusterDrag * double(binding.cluster - 1) +
-                    (crowded ? crowdingDrag : 0));
+  result.seconds =
+      blend(local, memorySeconds, sharp) *
+      (1 + straightInstructions / missingInstructions +
+       clusterDrag * double(binding.cluster - 1) +
+       (crowded ? crowdingDrag : 0) + (resources.cramped ? crampedDrag : 0));
   double busy = std::max(result.computeSeconds, result.transferSeconds);
   result.stallSeconds = result.seconds - busy;
   result.joules =

@@ -2,6 +2,8 @@
 
 #include "ncd/Dialect/Diagram/Analysis/Cost/Resources.h"
 
+#include "ScalarWork.h"
+
 #include <numeric>
 
 using namespace mlir;
@@ -48,6 +50,7 @@ struct Allocator {
   void holdOperands();
   void holdArrays();
   int64_t getAddressRegisters() const;
+  void planAttempt(int64_t weights, int64_t sums);
   void setLimits();
   int64_t getSpentRegisters() const;
   void setResidency();
@@ -294,6 +297,16 @@ int64_t Allocator::getAddressRegisters() const {
   return int64_t(std::clamp(1.25 * (accesses - allowed), 0.0, 1e9));
 }
 
+/// Follows the back end's tests for a step without its maximum.
+void Allocator::planAttempt(int64_t weights, int64_t sums) {
+  int64_t spare = result.registerLimit - result.registers;
+  result.speculates = binding.warps > warpgroupWarps && spare >= 4 + sums / 8 &&
+                      llvm::any_of(model.work, [](const auto &work) {
+                        return movesLateReference(work.op);
+                      });
+  result.cramped = result.speculates && spare < weights + 8 + sums / 16;
+}
+
 void Allocator::setLimits() {
   int64_t warps = binding.warps;
   int64_t extraWarps = !result.producer ? 0 : warps > 4 ? warpgroupWarps : 1;
@@ -359,8 +372,10 @@ void Allocator::setLimits() {
         model.products.front().chained && binding.stages > 1 &&
         model.getStream(product.scope) != none &&
         result.registers + weights <= result.registerLimit) {
-      result.overlapped = true;
       result.registers += weights;
+      result.overlapped = true;
+      planAttempt(weights,
+                  int64_t(getRegisters(model.variables[product.result])));
     }
   }
 }

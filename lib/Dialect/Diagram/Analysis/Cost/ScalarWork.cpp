@@ -74,4 +74,11 @@ void addScalarWork(Operation *op, bool sharedDivisor, KernelModel::Work &work) {
   work.special += count.special;
 }
 
+bool movesLateReference(Operation *op) {
+  auto map = isa<ReduceOp>(op) && op->hasOneUse()
+                 ? dyn_cast<MapOp>(*op->user_begin())
+                 : MapOp();
+  return map && map.getBody()->front().hasAttr("ncd.may_lag");
+}
+
 } // namespace ncd::diagram

@@ -12,6 +12,9 @@ namespace ncd::diagram {
 void addScalarWork(mlir::Operation *op, bool sharedDivisor,
                    KernelModel::Work &work);
 
+/// Whether a reduction only moves a reference point that may lag.
+bool movesLateReference(mlir::Operation *op);
+
 } // namespace ncd::diagram
 
 #endif // NCD_LIB_DIALECT_DIAGRAM_ANALYSIS_COST_SCALARWORK_H

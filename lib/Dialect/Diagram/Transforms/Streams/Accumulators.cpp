@@ -1,6 +1,7 @@
 //===- Accumulators.cpp - What a stream carries, and its repair -----------===//
 
 #include "Accumulators.h"
+#include "Streams.h"
 #include "Terms/Formulas.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -89,6 +90,13 @@ Term Accumulators::getRepair(const Weight &weight, Term from, Term to) {
                                 roundedProduct(graph, to, rate)));
 }
 
+/// The quick weight of the last reference point itself: 1, but for rounding.
+Term Accumulators::getRounding(const Weight &weight) {
+  Weight greatest = weight;
+  greatest.base = getReference(weight, results);
+  return weigh(greatest, greatest.base);
+}
+
 /// The factor from the last reference point to `exp(u + offset)`.
 Term Accumulators::getLastRepair(const Weight &weight, Term offset) {
   Term reference = getReference(weight, results);
@@ -103,11 +111,9 @@ Term Accumulators::getLastRepair(const Weight &weight, Term offset) {
                                graph.constant(weight.scale, reference->type)),
                 offset);
   Term factor = graph.apply<math::ExpOp>(exponent);
-  if (!weight.quick)
-    return factor;
-  Weight greatest = weight;
-  greatest.base = reference;
-  return graph.apply<arith::DivFOp>({factor, weigh(greatest, reference)});
+  return weight.quick
+             ? graph.apply<arith::DivFOp>({factor, getRounding(weight)})
+             : factor;
 }
 
 Term Accumulators::getPartial(const Slot &slot, State state) {
@@ -226,11 +232,7 @@ Accumulators::Weight Accumulators::getWeight(Term exponent, AxisSet over) {
   Scaled scaled = takeScale(graph, exponent);
   if (scaled.scale < 0)
     scaled = {exponent};
-  // Scores from narrow operands are far coarser than the approximation.
-  bool coarse = containsTerm(exponent, [](Term term) {
-    return term->kind == TermNode::Contract &&
-           getElementBytes((*term)[0]->type) <= 2;
-  });
+  bool coarse = comesFromNarrowProduct(exponent);
   Slot top{.combiner = Combiner::MaxNum,
            .over = over,
            .type = exponent->type,
@@ -239,7 +241,8 @@ Accumulators::Weight Accumulators::getWeight(Term exponent, AxisSet over) {
     top.combiner = Combiner::Max;
   return {scaled.base, scaled.scale, getSlot(top),
           coarse && exponent->type.isF32() && scaled.scale > 1e-20 &&
-              scaled.scale * std::numbers::log2e <= 2};
+              scaled.scale * std::numbers::log2e <=
+                  (isMaskedTanh(scaled.base) ? 128 : 2)};
 }
 
 Term Accumulators::finish(Term sum, Term factor, const Monomial &monomial,

@@ -28,6 +28,10 @@ public:
   /// The finished contraction of two terms that need none of the results.
   Term contract(Term lhs, Term rhs, AxisSet over, mlir::Type type);
 
+  /// Marks with `ncd.may_lag` each running maximum that is only a reference
+  /// point: no output would change if it were somewhat smaller.
+  void letReferencesLag();
+
   /// Whether a term is the result of a maximum or a minimum.
   bool isExtremum(Term term) const;
   /// The accumulators as formulas.
@@ -76,6 +80,8 @@ private:
   Term getRate(const Weight &weight, Term reference);
   Term weigh(const Weight &weight, Term reference);
   Term getRepair(const Weight &weight, Term from, Term to);
+  Term getRounding(const Weight &weight);
+  bool isOnlyReference(unsigned top);
   Term getLastRepair(const Weight &weight, Term offset);
   Term shift(const Slot &slot, State state, llvm::ArrayRef<Term> distances);
   Term move(unsigned slot, State from, State to);

@@ -1,5 +1,6 @@
 //===- Approximate.cpp - Fast functions where a cast hides their error ----===//
 
+#include "Separation.h"
 #include "Streams.h"
 
 #include <numbers>
@@ -7,6 +8,13 @@
 using namespace mlir;
 
 namespace ncd::diagram {
+
+bool comesFromNarrowProduct(Term term) {
+  return containsTerm(term, [](Term part) {
+    return part->kind == TermNode::Contract &&
+           getElementBytes((*part)[0]->type) <= 2;
+  });
+}
 
 static bool isPositive(Term term) {
   return term->getNumber() >= 0 || term->is<math::ExpOp, math::Exp2Op>() ||
@@ -38,6 +46,76 @@ static Term rewriteShiftedTanh(Graph &graph, Term term) {
   return term;
 }
 
+static bool isMaximum(Term term) {
+  return term->kind == TermNode::Reduce && (term->combiner == Combiner::Max ||
+                                            term->combiner == Combiner::MaxNum);
+}
+
+/// Whether an operand's absolute error is all that matters to `term`'s, and the
+/// factor by which it grows.
+static std::optional<double> getGain(Term term) {
+  if (term->is<arith::AddFOp, arith::SubFOp, arith::NegFOp,
+               arith::SelectOp>() ||
+      isMaximum(term))
+    return 1;
+  if (term->is<arith::MulFOp>())
+    for (Term operand : term->operands)
+      if (std::optional<double> number = operand->getNumber())
+        return std::abs(*number);
+  return std::nullopt;
+}
+
+bool isMaskedTanh(Term term) {
+  if (term->is<arith::SelectOp>())
+    return llvm::all_of(llvm::drop_begin(term->operands), [](Term branch) {
+      return branch->getNumber() == -INFINITY || isMaskedTanh(branch);
+    });
+  if (!term->is<math::FmaOp>())
+    return term->is<math::TanhOp>();
+  Term share = (*term)[0];
+  return (*term)[1]->getNumber() == -2 && (*term)[2]->getNumber() == 1 &&
+         share->is<arith::DivFOp>() && (*share)[0]->getNumber() == 1 &&
+         (*share)[1]->is<arith::AddFOp>() && isPositive((*share)[1]) &&
+         (*(*share)[1])[1]->getNumber() == 1;
+}
+
+/// `tanh(u)` is `1 - 2 / (1 + exp(2u))` to within 4e-7, in a third of the
+/// instructions. That loses the low bits of a small result, so it only serves
+/// in the exponent of a weight, and one from narrow operands.
+static void shortenTanhInExponents(Graph &graph, NamedAttribute approximate) {
+  constexpr double mostGain = 64;
+  SmallVector<Term> terms = graph.collect();
+  DenseMap<Term, double> gains;
+  for (const Output &output : graph.outputs)
+    gains[output.value] = INFINITY;
+  for (Term term : llvm::reverse(terms)) {
+    std::optional<double> own = getGain(term);
+    double gain = own ? *own * gains.lookup(term) : INFINITY;
+    if (term->is<math::ExpOp, math::Exp2Op>() && containsTerm(term, isMaximum))
+      gain = 1;
+    for (Term operand : term->operands)
+      gains[operand] = std::max(gains.lookup(operand), gain);
+  }
+  const Term *original = terms.begin();
+  graph.rewriteOutputs([&](Term term) {
+    if (gains.lookup(*original++) > mostGain || !term->is<math::TanhOp>() ||
+        !term->type.isF32() || !comesFromNarrowProduct(term))
+      return term;
+    auto number = [&](double value) {
+      return graph.constant(value, term->type);
+    };
+    Scaled u = takeScale(graph, (*term)[0]);
+    Term power = graph.apply<math::Exp2Op>(
+        graph.combine(Combiner::Mul, u.base,
+                      number(2 * std::numbers::log2e * u.scale)),
+        {}, approximate);
+    Term share = graph.apply<arith::DivFOp>(
+        {number(1), graph.combine(Combiner::Add, power, number(1))}, {},
+        approximate);
+    return graph.apply<math::FmaOp>({share, number(-2), number(1)});
+  });
+}
+
 /// The terms whose relative error matters other than through a cast to 16 bits
 /// or fewer that `counts`.
 static DenseSet<Term> findExposed(const Graph &graph, ArrayRef<Term> terms,
@@ -55,8 +133,12 @@ static DenseSet<Term> findExposed(const Graph &graph, ArrayRef<Term> terms,
 }
 
 void approximateMath(Graph &graph) {
+  NamedAttribute approximate(
+      "fastmath", arith::FastMathFlagsAttr::get(graph.getContext(),
+                                                arith::FastMathFlags::afn));
   graph.rewriteOutputs(
       [&](Term term) { return rewriteShiftedTanh(graph, term); });
+  shortenTanhInExponents(graph, approximate);
   SmallVector<Term> terms = graph.collect();
   DenseSet<Term> exposed = findExposed(graph, terms, [](Term) { return true; });
   // The quick tanh is as coarse as f16 itself, so it only suits a final result.
@@ -80,9 +162,6 @@ void approximateMath(Graph &graph) {
       exposed.insert(term);
   }
 
-  NamedAttribute approximate(
-      "fastmath", arith::FastMathFlagsAttr::get(graph.getContext(),
-                                                arith::FastMathFlags::afn));
   // The visitor meets the terms in the order of `terms`.
   const Term *original = terms.begin();
   graph.rewriteOutputs([&](Term term) {

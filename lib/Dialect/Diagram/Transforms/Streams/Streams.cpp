@@ -226,11 +226,12 @@ void deriveStreams(Graph &graph, bool describe) {
   if (!describe)
     return;
   Formulas formulas(graph);
-  for (const Accumulators &pass : passes) {
+  for (Accumulators &pass : passes) {
     if (auto reason = reasons.find(&pass.stream); reason != reasons.end())
       graph.notes.push_back("another pass, since no rule separates " +
                             reason->second + " from the results before it");
     pass.describe(formulas, graph.notes);
+    pass.letReferencesLag();
   }
 }
 

@@ -44,6 +44,9 @@ struct Resources {
   bool producer = false;
   /// Whether a warpgroup runs one product during the scalar work on another.
   bool overlapped = false;
+  /// Whether steps skip a maximum that may lag, and whether they then lack the
+  /// registers to overlap their exponentials with that product.
+  bool speculates = false, cramped = false;
   /// Whether a block stays, and loads its next piece while it stores this one.
   bool persistent = false;
   int64_t threads = 0, sharedBytes = 0;

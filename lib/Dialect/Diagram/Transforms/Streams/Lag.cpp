@@ -1,0 +1,177 @@
+//===- Lag.cpp - Maxima that are only reference points --------------------===//
+//
+// If a stream ends with its maximum off by δ, the sums about it are off by a
+// factor exp(-scale·δ). Where every output cancels both, the maximum need not
+// be exact, and the back end may skip updating it while the weights stay small.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Accumulators.h"
+#include "Terms/Queries.h"
+
+#include <numbers>
+
+using namespace mlir;
+
+namespace ncd::diagram {
+namespace {
+
+/// A term becomes `term + rate·δ`, or `term · exp(rate·δ)`.
+struct Drift {
+  enum Kind : uint8_t { None, Shifts, Scales, Unknown };
+
+  Kind kind = None;
+  double rate = 0;
+
+  /// The drift after a function that turns `from` into `to`.
+  Drift map(Kind from, Kind to, double factor) const {
+    return kind == None ? *this
+                        : Drift{kind == from ? to : Unknown, rate * factor};
+  }
+  /// That of a sum of shifted terms, or of a product of scaled ones.
+  Drift add(Kind both, Drift other, double sign) const {
+    Drift lhs = map(both, both, 1), rhs = other.map(both, both, sign);
+    if (lhs.kind == Unknown || rhs.kind == Unknown)
+      return {Unknown};
+    // Constants have been rounded.
+    double sum = lhs.rate + rhs.rate;
+    return std::abs(sum) <= 2e-7 * std::abs(lhs.rate) ? Drift()
+                                                      : Drift{both, sum};
+  }
+};
+
+using Drifts = DenseMap<Term, Drift>;
+
+} // namespace
+
+/// The value of a test for infinity on a shifted term, which is finite.
+static std::optional<bool> decide(Term condition, const Drifts &drifts) {
+  if (!condition->is<arith::CmpFOp>() ||
+      drifts.lookup((*condition)[0]).kind != Drift::Shifts ||
+      !std::isinf((*condition)[1]->getNumber().value_or(0)))
+    return std::nullopt;
+  return arith::applyCmpPredicate(
+      cast<DictionaryAttr>(condition->attribute)
+          .getAs<arith::CmpFPredicateAttr>("predicate")
+          .getValue(),
+      APFloat(0.0), APFloat((*condition)[1]->getNumber().value_or(0)));
+}
+
+/// The drift of a term that is either of two, or a sum of scaled ones.
+static Drift unite(Term lhs, Term rhs, const Drifts &drifts) {
+  Drift left = drifts.lookup(lhs), right = drifts.lookup(rhs);
+  if (left.kind == Drift::Scales && rhs->getNumber() == 0)
+    return left;
+  if (right.kind == Drift::Scales && lhs->getNumber() == 0)
+    return right;
+  return left.add(left.kind, right, -1).kind == Drift::None
+             ? left
+             : Drift{Drift::Unknown};
+}
+
+static Drift follow(Term term, const Drifts &drifts) {
+  auto of = [&](unsigned side) { return drifts.lookup((*term)[side]); };
+  if (llvm::all_of(llvm::seq(term->operands.size()),
+                   [&](unsigned side) { return of(side).kind == Drift::None; }))
+    return {};
+  if (term->is<arith::CmpFOp>() &&
+      (decide(term, drifts) ||
+       (of(0).kind == Drift::Scales && (*term)[1]->getNumber() == 0)))
+    return {};
+  if (term->is<arith::SelectOp>() && of(0).kind == Drift::None) {
+    std::optional<bool> known = decide((*term)[0], drifts);
+    return known ? of(*known ? 1 : 2) : unite((*term)[1], (*term)[2], drifts);
+  }
+  if (term->is<math::ExpOp>())
+    return of(0).map(Drift::Shifts, Drift::Scales, 1);
+  if (term->is<math::LogOp, math::Log2Op>())
+    return of(0).map(Drift::Scales, Drift::Shifts,
+                     term->is<math::LogOp>() ? 1 : std::numbers::log2e);
+  if (term->is<arith::NegFOp>())
+    return of(0).map(Drift::Shifts, Drift::Shifts, -1);
+  if (term->is<arith::AddFOp, arith::SubFOp>())
+    return of(0).kind == Drift::Scales
+               ? unite((*term)[0], (*term)[1], drifts)
+               : of(0).add(Drift::Shifts, of(1),
+                           term->is<arith::SubFOp>() ? -1 : 1);
+  if (!term->is<arith::MulFOp, arith::DivFOp>())
+    return {Drift::Unknown};
+  bool divides = term->is<arith::DivFOp>();
+  unsigned shifted = !divides && of(1).kind == Drift::Shifts;
+  if (std::optional<double> number = (*term)[1 - shifted]->getNumber();
+      number && of(shifted).kind == Drift::Shifts)
+    return {Drift::Shifts,
+            of(shifted).rate * (divides ? 1 / *number : *number)};
+  return of(0).add(Drift::Scales, of(1), divides ? -1 : 1);
+}
+
+/// Weights about a late reference exceed 1, so their type needs room; and the
+/// greatest is no longer exact in it, so a cast must hide that in every output.
+static bool canRoundLargeWeights(const Graph &graph, Term factor, Type type,
+                                 Term sum) {
+  auto isProduct = [](Term term) { return term->is<arith::MulFOp>(); };
+  if (getElementBytes(type) < 2 ||
+      (type.isF16() && factor && containsTerm(factor, isProduct)))
+    return false;
+  auto shows = [&](Term term) {
+    return !term->is<arith::TruncFOp>() ||
+           cast<FloatType>(term->type).getFPMantissaWidth() >
+               cast<FloatType>(type).getFPMantissaWidth();
+  };
+  return llvm::none_of(graph.outputs, [&](const Output &output) {
+    return containsTerm(
+        output.value, [&](Term term) { return term == sum; }, shows);
+  });
+}
+
+bool Accumulators::isOnlyReference(unsigned top) {
+  Drifts drifts;
+  for (auto [slot, result] : llvm::zip(slots, results)) {
+    const Weight &weight = slot.weight;
+    if (!weight.base || weight.top != top)
+      continue;
+    if (!weight.quick || !slot.centred.empty() ||
+        (slot.partner &&
+         !canRoundLargeWeights(graph, slot.factor, slot.partner->type, result)))
+      return false;
+    drifts[result] = {Drift::Scales, -weight.scale};
+    drifts[getReference(weight, results)] = {Drift::Shifts, 1};
+    drifts[getRounding(weight)] = {};
+  }
+  if (drifts.empty())
+    return false;
+  drifts[results[top]] = {Drift::Shifts, 1};
+
+  SmallVector<Term> roots;
+  for (const Output &output : graph.outputs) {
+    roots.push_back(output.value);
+    llvm::append_range(roots, graph.getSymbols(output.indices));
+  }
+  for (const Stream &other : graph.streams)
+    llvm::append_range(roots, other.next);
+  for (Term term : graph.collect(roots))
+    if (!drifts.contains(term))
+      drifts.try_emplace(term, follow(term, drifts));
+  return llvm::all_of(
+      roots, [&](Term root) { return drifts.at(root).kind == Drift::None; });
+}
+
+void Accumulators::letReferencesLag() {
+  for (unsigned top : llvm::seq(slots.size())) {
+    Term exact = stream.next[top];
+    if (!isOnlyReference(top))
+      continue;
+    Term late =
+        graph.scalar(*exact->name, exact->type, exact->operands,
+                     DictionaryAttr::get(
+                         graph.getContext(),
+                         {{"ncd.may_lag", UnitAttr::get(graph.getContext())}}));
+    for (Term &next : stream.next)
+      next = graph.rewrite(
+          next, [&](Term term) { return term == exact ? late : term; });
+    graph.notes.push_back("the results cancel the maximum, so it need only "
+                          "move when a weight grows large");
+  }
+}
+
+} // namespace ncd::diagram

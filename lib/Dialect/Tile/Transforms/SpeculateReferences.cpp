@@ -1,0 +1,248 @@
+//===- SpeculateReferences.cpp - Try a step with the old maximum ----------===//
+//
+//   m' = max(m, reduce(s)) {ncd.may_lag};  w = exp(s - m');  ...
+//
+// becomes, in each warp,
+//
+//   w = exp(s - m);  ...
+//   if (some sum of w is large) { the original }
+//
+// The usual step then has no maximum, no shuffle and no repair, and its other
+// instructions fit between the exponentials.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Utils.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/IR/PatternMatch.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+namespace ncd::tile {
+#define GEN_PASS_DEF_SPECULATEREFERENCESPASS
+#include "ncd/Dialect/Tile/Transforms/Passes.h.inc"
+} // namespace ncd::tile
+
+using namespace mlir;
+using namespace ncd::tile;
+
+/// Leaves a weight room in f16 for a factor of 256.
+static constexpr double LargestSum = 240;
+
+namespace {
+class Speculator {
+public:
+  Speculator(scf::ForOp loop, Operation *update)
+      : loop(loop), update(update), builder(update->getLoc(), update) {}
+
+  bool match();
+  void rewrite();
+
+private:
+  bool collectStep();
+  Value splat(Type tile, double number);
+  SmallVector<Value> attempt();
+
+  scf::ForOp loop;
+  Operation *update;
+  ImplicitLocOpBuilder builder;
+  ReduceOp reduce;
+  /// The update and what follows from it, up to the contractions.
+  Slice step;
+  /// Ops amid those that need their results, but stay outside the branches.
+  SmallVector<Operation *> followers;
+  SmallVector<Value> results;
+};
+} // namespace
+
+static bool isWeight(Operation *op) {
+  return isa<math::ExpOp, math::Exp2Op>(op) &&
+         isTile(op->getResult(0).getType()) &&
+         getShape(op->getResult(0).getType()).size() == 2;
+}
+
+/// An accumulator's rescaling stays outside, and takes its factors as a vector.
+static bool canBranch(Operation *root) {
+  if (isa<BroadcastOp>(root) &&
+      llvm::all_of(root->getUsers(), llvm::IsaPred<RescaleOp>))
+    return false;
+  WalkResult walk = root->walk([](Operation *op) {
+    return WalkResult(success(isPure(op) && !isa<RescaleOp, scf::ForOp>(op)));
+  });
+  return !walk.wasInterrupted();
+}
+
+/// Fails unless every weight about the new maximum gets into `step`.
+bool Speculator::collectStep() {
+  DenseSet<Operation *> dependent{update};
+  step.insert(update);
+  bool open = true;
+  for (Operation *op = update->getNextNode(); op; op = op->getNextNode()) {
+    SetVector<Value> inputs(op->operand_begin(), op->operand_end());
+    getUsedValuesDefinedAbove(op->getRegions(), inputs);
+    auto sources = llvm::filter_to_vector(
+        llvm::map_range(inputs, [](Value v) { return v.getDefiningOp(); }),
+        [&](Operation *source) { return dependent.contains(source); });
+    if (sources.empty())
+      continue;
+    dependent.insert(op);
+    open &= isPure(op) && !isa<ContractOp, scf::YieldOp>(op);
+    if (open && canBranch(op) && llvm::all_of(sources, [&](Operation *from) {
+          return step.contains(from);
+        }))
+      step.insert(op);
+    else if (open)
+      followers.push_back(op);
+    if ((op->getNumRegions() > 0 || !step.contains(op)) &&
+        llvm::any_of(collect<Operation *>(op), isWeight))
+      return false;
+  }
+  llvm::erase_if(followers, [&](Operation *op) {
+    return step.back()->isBeforeInBlock(op);
+  });
+  return true;
+}
+
+bool Speculator::match() {
+  auto old = dyn_cast<BlockArgument>(update->getOperand(0));
+  reduce = update->getOperand(1).getDefiningOp<ReduceOp>();
+  if (!old || old.getOwner() != loop.getBody() || !reduce ||
+      reduce->getBlock() != loop.getBody() || !reduce->hasOneUse() ||
+      !hasLayout(old.getType()) || !collectStep())
+    return false;
+  Type scores = reduce.getSource().getType();
+  auto weights = llvm::filter_to_vector(step, isWeight);
+  if (weights.empty() ||
+      getLayout(scores)[reduce.getDim()].count(Source::Warp) != 1 ||
+      llvm::any_of(weights, [&](Operation *weight) {
+        return weight->getResult(0).getType() != scores;
+      }))
+    return false;
+
+  // The scores now outlive the weights that are made from them. An accumulator
+  // counts with the addresses that store it.
+  int64_t registers = countRegisters(scores);
+  for (Operation *op : step)
+    for (Value result : op->getResults())
+      if (llvm::any_of(result.getUsers(), [&](Operation *user) {
+            return !step.contains(loop.getBody()->findAncestorOpInBlock(*user));
+          })) {
+        results.push_back(result);
+        if (isa_and_present<ContractOp>(*result.user_begin()) ||
+            result.getType() == scores)
+          registers += countRegisters(result.getType());
+      }
+  for (ContractOp product : loop.getOps<ContractOp>()) {
+    if (product.getUnit() != Unit::Wgmma)
+      return false;
+    if (product.getAccumulator())
+      registers += countRegisters(product.getType()) * 9 / 8;
+  }
+  // Smaller blocks share an SM, and more registers would leave room for fewer.
+  constexpr int64_t OtherRegisters = 40;
+  auto kernel = loop->getParentOfType<KernelOp>();
+  return kernel.warps() > WarpsPerGroup &&
+         registers + OtherRegisters <=
+             kernel.getRegisterLimit(/*withProducer=*/true);
+}
+
+Value Speculator::splat(Type tile, double number) {
+  return SplatOp::create(
+      builder, tile,
+      arith::ConstantOp::create(
+          builder, builder.getFloatAttr(getElement(tile), number)));
+}
+
+/// Whether two values are computed in the same way from the same ones.
+static bool isSame(Value a, Value b) {
+  Operation *x = a.getDefiningOp(), *y = b.getDefiningOp();
+  return a == b ||
+         (x && y && isElementwiseOnTiles(x) &&
+          OperationEquivalence::isEquivalentTo(
+              x, y, [](Value u, Value v) { return success(isSame(u, v)); },
+              nullptr, OperationEquivalence::IgnoreLocations));
+}
+
+/// The step's results about the old maximum, and then whether they will do.
+SmallVector<Value> Speculator::attempt() {
+  Value old = update->getOperand(0), fine;
+  IRMapping mapping;
+  mapping.map(update->getResult(0), old);
+  for (Operation *op : llvm::drop_begin(step)) {
+    Operation *copy = builder.clone(*op, mapping);
+    if (!isa<math::ExpOp, math::Exp2Op>(op))
+      continue;
+    if (!isWeight(op)) {
+      // The repair from a point to itself.
+      auto distance = copy->getOperand(0).getDefiningOp<arith::SubFOp>();
+      if (distance && isTile(distance.getType()) &&
+          isSame(distance.getLhs(), distance.getRhs()))
+        mapping.map(op->getResult(0), splat(distance.getType(), 1));
+      continue;
+    }
+    Value sums = FoldOp::create(builder, Combiner::Add, copy->getResult(0),
+                                reduce.getDim(), /*lanes=*/false);
+    Value small =
+        arith::CmpFOp::create(builder, arith::CmpFPredicate::OLE, sums,
+                              splat(sums.getType(), LargestSum));
+    // A row has no reference point until it has met a finite score.
+    if (!fine)
+      fine = BroadcastOp::create(
+          builder, small.getType(),
+          arith::CmpFOp::create(builder, arith::CmpFPredicate::OGT, old,
+                                splat(old.getType(), -INFINITY)),
+          reduce.getDim());
+    fine = arith::AndIOp::create(builder, fine, small);
+  }
+  auto values = llvm::map_to_vector(
+      results, [&](Value result) { return mapping.lookup(result); });
+  values.push_back(fine);
+  return values;
+}
+
+void Speculator::rewrite() {
+  builder.setInsertionPointAfter(step.back());
+  Value later =
+      arith::CmpIOp::create(builder, arith::CmpIPredicate::ne,
+                            loop.getInductionVar(), loop.getLowerBound());
+  auto choice =
+      AttemptOp::create(builder, ValueRange(results).getTypes(), later);
+  builder.createBlock(&choice.getQuick());
+  YieldOp::create(builder, attempt());
+  builder.createBlock(&choice.getSure());
+  Operation *end = YieldOp::create(builder, results);
+  reduce->moveBefore(end);
+  for (Operation *op : step)
+    op->moveBefore(end);
+  update->removeDiscardableAttr("ncd.may_lag");
+  for (Operation *op : llvm::reverse(followers))
+    op->moveAfter(choice);
+  for (auto [result, chosen] : llvm::zip(results, choice.getResults()))
+    result.replaceUsesWithIf(chosen, [&](OpOperand &use) {
+      return !choice->isAncestor(use.getOwner());
+    });
+}
+
+namespace {
+struct SpeculateReferences
+    : ncd::tile::impl::SpeculateReferencesPassBase<SpeculateReferences> {
+  void runOnOperation() override {
+    for (KernelOp kernel : getKernels(getOperation())) {
+      auto updates = llvm::filter_to_vector(
+          collect<Operation *>(kernel), [](Operation *op) {
+            return isa<arith::MaximumFOp, arith::MaxNumFOp>(op) &&
+                   op->hasAttr("ncd.may_lag");
+          });
+      for (Operation *update : updates) {
+        auto loop = dyn_cast<scf::ForOp>(update->getParentOp());
+        Speculator speculator(loop, update);
+        if (loop && speculator.match())
+          speculator.rewrite();
+      }
+      if (!updates.empty())
+        simplify(kernel);
+    }
+  }
+};
+} // namespace
