@@ -5,6 +5,7 @@
 #include "Math.h"
 #include "ncd/Conversion/DiagramToTiles/DiagramToTiles.h"
 #include "ncd/Dialect/Diagram/Analysis/AxisSizes.h"
+#include "ncd/Dialect/Diagram/Analysis/AxisUses.h"
 #include "ncd/Dialect/Diagram/Build/AxisNames.h"
 #include "ncd/Dialect/Diagram/Transforms/Decompose.h"
 #include "ncd/Schedule/Schedule.h"

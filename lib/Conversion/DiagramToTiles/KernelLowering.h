@@ -86,6 +86,7 @@ private:
   AxisNames getTileAxes(ArrayType type) const;
   mlir::Type getTileType(const AxisNames &axes, mlir::Type element) const;
   void define(mlir::ValueRange arrays, mlir::ValueRange values);
+  llvm::SmallVector<mlir::Value> getValues(mlir::ValueRange arrays);
 
   // Subloops.cpp
   bool spansParts(TransferOp op) const;

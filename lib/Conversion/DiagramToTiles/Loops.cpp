@@ -95,6 +95,13 @@ void KernelLowering::define(ValueRange arrays, ValueRange values) {
     tiles[array] = {value, getTileAxes(arrayTypeOf(array))};
 }
 
+/// The arrays' tiles, with their axes in the order that `define` expects.
+SmallVector<Value> KernelLowering::getValues(ValueRange arrays) {
+  return llvm::map_to_vector(arrays, [&](Value array) {
+    return align(tiles.at(array), getTileAxes(arrayTypeOf(array))).value;
+  });
+}
+
 /// Gives each axis its tile size, and checks that every array is a tile.
 LogicalResult KernelLowering::findPieces() {
   auto add = [&](Operation *op, Axis axis, Attribute size) -> LogicalResult {
@@ -167,10 +174,7 @@ void KernelLowering::enter(IndexBuilder &indices,
 
 SmallVector<Value> KernelLowering::lowerRegion(Region &region) {
   lowerBlock(region.front());
-  return llvm::map_to_vector(
-      region.front().back().getOperands(), [&](Value array) {
-        return align(tiles.at(array), getTileAxes(arrayTypeOf(array))).value;
-      });
+  return getValues(region.front().back().getOperands());
 }
 
 void KernelLowering::lower(StreamOp op) {
@@ -212,9 +216,7 @@ void KernelLowering::lower(StreamOp op) {
     end = end + std::exchange(skipped, zero);
   }
 
-  auto inits = llvm::map_to_vector(op.getInits(), [&](Value array) {
-    return align(tiles.at(array), getTileAxes(arrayTypeOf(array))).value;
-  });
+  SmallVector<Value> inits = getValues(op.getInits());
   Value from = indices.apply(begin), to = indices.apply(end);
   auto loop = scf::ForOp::create(
       builder, loc, from, to, arith::ConstantIndexOp::create(builder, loc, 1),

@@ -46,9 +46,7 @@ void KernelLowering::lowerInParts(TransferOp op) {
 }
 
 void KernelLowering::lowerSubloop(StreamOp op) {
-  auto carried = llvm::map_to_vector(op.getInits(), [&](Value array) {
-    return align(tiles.at(array), getTileAxes(arrayTypeOf(array))).value;
-  });
+  SmallVector<Value> carried = getValues(op.getInits());
   forEachPart([&] {
     define(op.getStep().getArguments(), carried);
     carried = lowerRegion(op.getStep());

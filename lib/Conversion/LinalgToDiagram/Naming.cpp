@@ -2,6 +2,7 @@
 
 #include "Importer.h"
 
+#include "ncd/Dialect/Diagram/Analysis/AxisUses.h"
 #include "ncd/Dialect/Diagram/Build/AxisNames.h"
 #include "ncd/Dialect/Diagram/Build/Rewriting.h"
 

@@ -1,5 +1,6 @@
 ncd_add_library(NCDDiagramAnalysis
   AxisSizes.cpp
+  AxisUses.cpp
   Derivation.cpp
   NominalSizes.cpp
   Pieces.cpp

@@ -3,6 +3,7 @@
 #include "ncd/Dialect/Diagram/Analysis/NominalSizes.h"
 
 #include "ncd/Dialect/Diagram/Analysis/AxisSizes.h"
+#include "ncd/Dialect/Diagram/Analysis/AxisUses.h"
 
 #include "mlir/IR/BuiltinOps.h"
 
@@ -93,23 +94,10 @@ FailureOr<NominalSizes> NominalSizes::compute(func::FuncOp function,
   if (failed(values))
     return failure();
   NominalSizes result;
-  auto note = [&](StringAttr axis) {
+  forEachAxisName(function, [&](StringAttr axis) {
     if (AffineExpr size = axes->getSize(axis))
       result.sizes[axis] =
           std::clamp<int64_t>(evaluate(size, {}, *values), 0, int64_t(1) << 56);
-  };
-  auto noteAll = [&](TypeRange types) {
-    for (Type type : types)
-      if (auto array = dyn_cast<ArrayType>(type))
-        for (Axis axis : array.getAxes())
-          if (axis.isDynamic())
-            note(axis.name);
-  };
-  noteAll(function.getArgumentTypes());
-  function.walk([&](Operation *op) {
-    noteAll(op->getResultTypes());
-    if (auto declaration = dyn_cast<AxisOp>(op))
-      note(declaration.getAxisAttr());
   });
   return result;
 }

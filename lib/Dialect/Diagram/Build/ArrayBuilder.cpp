@@ -2,6 +2,7 @@
 
 #include "ncd/Dialect/Diagram/Build/ArrayBuilder.h"
 
+#include "ncd/Dialect/Diagram/Analysis/AxisUses.h"
 #include "ncd/Dialect/Diagram/Build/AxisNames.h"
 
 #include "mlir/IR/Matchers.h"

@@ -48,22 +48,6 @@ void renameAxes(func::FuncOp function, Rename rename) {
                                      body.getTerminator()->getOperandTypes()));
 }
 
-void forEachAxisName(func::FuncOp function,
-                     function_ref<void(StringAttr)> visit) {
-  auto visitTypes = [&](TypeRange types) {
-    for (Type type : types)
-      if (auto array = dyn_cast<ArrayType>(type))
-        for (Axis axis : array.getAxes())
-          visit(axis.name);
-  };
-  visitTypes(function.getArgumentTypes());
-  function.walk([&](Operation *op) {
-    visitTypes(op->getResultTypes());
-    if (auto declaration = dyn_cast<AxisOp>(op))
-      visit(declaration.getAxisAttr());
-  });
-}
-
 SmallVector<Axis> getJoinedAxes(ConcatOp op) {
   SmallVector<Axis> axes;
   for (auto [input, name] : llvm::zip(op.getInputs(), op.getAxes())) {

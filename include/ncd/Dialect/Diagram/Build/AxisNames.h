@@ -7,10 +7,6 @@
 
 namespace ncd::diagram {
 
-/// Visits each mention of an axis in a function.
-void forEachAxisName(mlir::func::FuncOp function,
-                     llvm::function_ref<void(mlir::StringAttr)> visit);
-
 /// Renames the axes in one op's result types and attributes.
 void renameAxes(mlir::Operation *op,
                 llvm::function_ref<mlir::StringAttr(mlir::StringAttr)> rename);

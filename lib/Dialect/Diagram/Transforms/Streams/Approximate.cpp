@@ -1,7 +1,7 @@
 //===- Approximate.cpp - Fast functions where a cast hides their error ----===//
 
-#include "Separation.h"
 #include "Streams.h"
+#include "Terms/Queries.h"
 
 #include <numbers>
 

@@ -50,11 +50,8 @@ static std::optional<bool> decide(Term condition, const Drifts &drifts) {
       drifts.lookup((*condition)[0]).kind != Drift::Shifts ||
       !std::isinf((*condition)[1]->getNumber().value_or(0)))
     return std::nullopt;
-  return arith::applyCmpPredicate(
-      cast<DictionaryAttr>(condition->attribute)
-          .getAs<arith::CmpFPredicateAttr>("predicate")
-          .getValue(),
-      APFloat(0.0), APFloat((*condition)[1]->getNumber().value_or(0)));
+  return evaluateComparison(condition, 0,
+                            (*condition)[1]->getNumber().value_or(0));
 }
 
 /// The drift of a term that is either of two, or a sum of scaled ones.

@@ -67,11 +67,7 @@ private:
     if (term->is<arith::ExtUIOp>())
       return first >= 0 ? first : std::nullopt;
     if (term->is<arith::CmpFOp>() && first && evaluate((*term)[1]))
-      return arith::applyCmpPredicate(
-          cast<DictionaryAttr>(term->attribute)
-              .getAs<arith::CmpFPredicateAttr>("predicate")
-              .getValue(),
-          APFloat(*first), APFloat(*evaluate((*term)[1])));
+      return evaluateComparison(term, *first, *evaluate((*term)[1]));
     if (term->is<math::ExpOp, math::Exp2Op>() && first == -INFINITY)
       return 0;
     if (term->is<arith::AddFOp>())

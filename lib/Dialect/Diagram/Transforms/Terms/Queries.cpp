@@ -99,4 +99,12 @@ Scaled takeScale(Graph &graph, Term term) {
   return {term};
 }
 
+bool evaluateComparison(Term comparison, double lhs, double rhs) {
+  return arith::applyCmpPredicate(
+      cast<DictionaryAttr>(comparison->attribute)
+          .getAs<arith::CmpFPredicateAttr>("predicate")
+          .getValue(),
+      APFloat(lhs), APFloat(rhs));
+}
+
 } // namespace ncd::diagram

@@ -26,6 +26,9 @@ llvm::SmallVector<unsigned> getLoopOrder(const Graph &graph, AxisSet axes);
 bool containsTerm(Term root, llvm::function_ref<bool(Term)> test,
                   llvm::function_ref<bool(Term)> enter = {});
 
+/// The value of an `arith.cmpf` whose operands are these numbers.
+bool evaluateComparison(Term comparison, double lhs, double rhs);
+
 /// `term == scale · base`, by the ops in `chain`, innermost first.
 struct Scaled {
   Term base;
