@@ -1,7 +1,10 @@
 ncd_add_library(NCDMapping
+  Blocks.cpp
   Choices.cpp
+  Loops.cpp
   Mapping.cpp
   Products.cpp
   SharedMemory.cpp
+  Transfers.cpp
   LINK NCDHardware
 )

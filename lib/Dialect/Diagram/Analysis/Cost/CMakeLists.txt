@@ -1,6 +1,10 @@
 ncd_add_library(NCDCost
+  Arithmetic.cpp
   Cost.cpp
   Counts.cpp
+  Digest.cpp
+  DigestMath.cpp
+  DigestTransfers.cpp
   Examples.cpp
   Formula.cpp
   IgnoredBits.cpp
@@ -13,5 +17,7 @@ ncd_add_library(NCDCost
   Scans.cpp
   Symbolic.cpp
   Totals.cpp
+  Traffic.cpp
+  Unfused.cpp
   LINK NCDDiagramAnalysis NCDMapping
 )

@@ -1,0 +1,130 @@
+//===- Traffic.cpp - What a kernel's transfers cost -----------------------===//
+
+#include "Predictor.h"
+
+using namespace mlir;
+
+namespace ncd::diagram {
+
+constexpr double lineBytes = 128;
+
+/// How much longer a transfer takes for coming in short runs.
+double Predictor::getWaste(const KernelModel::Transfer &transfer) const {
+  const KernelModel::Variable &variable = model.variables[transfer.variable];
+  double run = 1;
+  for (size_t round = 0; round < variable.dims.size(); ++round)
+    for (size_t index = 0; index < variable.dims.size(); ++index)
+      if (unsigned dim = variable.dims[index];
+          std::abs(double(transfer.strides[index])) == run) {
+        run *= std::min(tile(dim), std::max(1.0, double(model.dims[dim].size)));
+        break;
+      }
+  run *= double(variable.elementBytes);
+  return std::max(1.0, sectorBytes / run) *
+         (1 + 0.02 * lineBytes / std::max(run, sectorBytes));
+}
+
+/// The bytes that the blocks touch while the group's axes from `firstInner` on
+/// go through all their pieces.
+double Predictor::getWorkingSet(size_t firstInner) const {
+  double total = 0;
+  for (const KernelModel::Transfer &transfer : model.transfers) {
+    auto bytes = double(model.variables[transfer.variable].elementBytes);
+    for (unsigned dim : transfer.dims) {
+      auto size = double(model.dims[dim].size);
+      // The group's dims are the first.
+      bytes *= dim < firstInner ? std::min(tile(dim), size) : size;
+    }
+    total += std::min(bytes, transfer.arrayBytes);
+  }
+  return total;
+}
+
+/// Blocks that run together share their reads through L2, and so do later ones
+/// if all that is touched in between fits there.
+double Predictor::getDramBytes(const KernelModel::Transfer &transfer,
+                               double bytes) const {
+  if (transfer.back && !transfer.adds)
+    return bytes;
+  const KernelModel::Dims &group = model.scopes.front().dims;
+  auto band = double(mapping.band);
+  double together = double(gpu.sms) * getResident(), rereads = 1;
+  for (size_t index = group.size(); index-- > 0;) {
+    auto pieces = double(model.getPieces(group[index], binding));
+    if (!llvm::is_contained(transfer.dims, group[index]) && pieces > together &&
+        getWorkingSet(index + 1) > double(gpu.l2Bytes))
+      rereads *=
+          pieces /
+          std::clamp(together,
+                     index + 2 == group.size() ? std::min(band, pieces) : 1,
+                     pieces);
+    together /= std::max(1.0, pieces);
+  }
+  // Of a chain, only the blocks that run together find a tile in the cache.
+  if (double length = getChainLength();
+      length > getLinksAtOnce() &&
+      !llvm::is_contained(transfer.dims, group.back()) &&
+      getWorkingSet(group.size() - model.chainedDims.value_or(0)) * band >
+          double(gpu.l2Bytes))
+    rereads = std::max(rereads, length / getLinksAtOnce());
+  // A sum is read and written again.
+  return std::min(bytes, transfer.arrayBytes * rereads) *
+         (transfer.adds ? 2 : 1);
+}
+
+void Predictor::addTransfers() {
+  for (size_t index = 0; index < model.transfers.size(); ++index) {
+    const KernelModel::Transfer &transfer = model.transfers[index];
+    const KernelModel::Variable &variable = model.variables[transfer.variable];
+    if (transfer.back && getRepeats(transfer.scope) > 1)
+      continue;
+    double bytes = counts.elements[index] * double(variable.elementBytes) *
+                   getRepeats(transfer.scope);
+    TransferChoice choice = mapping.getTransfer(index);
+    bool bulk = choice.engine == Engine::Tma && !transfer.back;
+    double elements = model.getElements(variable.dims, binding);
+    double tileBytes =
+        elements * double(variable.elementBytes) * getVisits(transfer.scope);
+    double waste = variable.dims.empty() ? 1 : getWaste(transfer);
+    result.dramBytes += getDramBytes(transfer, bytes);
+    // Each warp loads a lone element for itself.
+    if (elements == 1 && !transfer.back && variable.level != Level::Shared)
+      bytes *= double(binding.warps + (hasProducer() && transfer.steers));
+    linkBytes += bytes * waste;
+    if (choice.multicast)
+      bytes /= double(mapping.cluster);
+    (transfer.back ? result.writeBytes : result.readBytes) += bytes;
+    if (transfer.back && model.getStream(transfer.scope) != none)
+      streamedWrites += bytes;
+    wireBytes += bytes * waste;
+    // An access comes with its address and its guard.
+    double width =
+        std::min(double(transfer.alignment), std::ceil(elements / threads()) *
+                                                 double(variable.elementBytes));
+    if (!bulk)
+      result.clocks.issue +=
+          (transfer.box && variable.dims.size() == 2 ? 2 : 4) * tileBytes /
+          width;
+    if (choice.slots && !transfer.back)
+      result.clocks.shared += tileBytes;
+    if (!transfer.adds)
+      continue;
+    // L2 reads what it adds to. A staged part is written, two ways to a bank,
+    // and read again. Otherwise each warp waits for its turn and for its adds.
+    wireBytes += bytes * waste;
+    if (choice.slots)
+      result.clocks.shared += 3 * tileBytes;
+    else
+      waits += 2 * gpu.loadLatencyClocks * getVisits(transfer.scope);
+  }
+  if (binding.splits == 1)
+    return;
+  for (Type type : model.scopes[model.splittable].op->getResultTypes())
+    mergeBytes +=
+        model.sizes.getBytes(cast<ArrayType>(type)) * double(binding.splits);
+  result.writeBytes += mergeBytes;
+  wireBytes += mergeBytes;
+  linkBytes += mergeBytes;
+}
+
+} // namespace ncd::diagram
