@@ -96,6 +96,8 @@ def test_its_gradients(target):
     [
         (BF16, (1e-30, 1e30, 1e30)),
         (BF16, (1e30, 1e-30, 1e-30)),
+        (BF16, (5e37, 1e-20, 1e-20)),
+        (BF16, (1e-36, 1e36, 1)),
         (np.float16, (1e-3, 1e4, 1e4)),
         (np.float16, (1e3, 1e-3, 1e-3)),
     ],
@@ -114,6 +116,25 @@ def test_factors_out_of_range_do_no_harm(scales):
 
     found = add_up(*(np.full(150, scale, np.float32) for scale in scales))
     assert_allclose(found, np.prod(scales) * np.arange(1, 151), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "scales",
+    [(1e-30, 1e30, 1e30, 1e-30, 1), (1e30, 1e-30, 1e-30, 1e30, 1), (1e30, 1e-30, 1, 1e30, 1e-30)],
+)
+def test_further_gates_stay_in_range(scales):
+    """The keys grow along the axis, and their gates shrink as much."""
+
+    @ncd.jit("q? d, q? d, q? e, q?, q? -> q e")
+    def gated(q, k, v, early, late):
+        return attend(q, k, v, weigh=lambda s: s * early.rename(q="x") * late)
+
+    slope = 10.0 ** (np.arange(200) % 7 - 3)
+    arrays = *widen(*head(200)), 1 / slope, np.ones(200)
+    arrays[1][:] *= slope[:, None]
+    q, k, v, early, late = ((x * s).astype(BF16) for x, s in zip(arrays, scales, strict=True))
+    wanted = score(q, k, weights=np.outer(*widen(late, early))) @ v.astype(np.float64)
+    assert_close(gated(q, k, v, early, late), wanted, share=0.02)
 
 
 @pytest.mark.parametrize("sign", [1, -1])

@@ -117,6 +117,17 @@ def test_the_first_decay_is_not_used(rows):
     assert_close(run(a, x), recur(a, x))
 
 
+@pytest.mark.parametrize("length", [240, 70_000])
+def test_factors_may_multiply_to_more_than_a_float_holds(length):
+    a, x = np.ones((2, length), np.float32), np.zeros((2, length), np.float32)
+    a[:, 20:220], x[:, 0] = [[2], [0.5]], [2.0**-100, 2.0**100]
+    wanted = recur(a.T, x.T).T
+    run = ncd.jit("m t, m t -> m t")(lambda a, x: ncd.recur(a, x, "t"))
+    assert_array_equal(run(a, x), wanted)
+    a[:, 0] = x[:, 0]
+    assert_array_equal(ncd.jit("m t -> m t")(lambda a: a.cumprod("t"))(a), wanted)
+
+
 def test_a_streamed_recurrence_from_a_matrix():
     @ncd.jit("b? t? c, b? t? c, c b? -> b t c", sizes={"b": 4096, "t": 4096})
     def run(a, x, start):

@@ -8,6 +8,7 @@ ncd_add_library(NCDDiagramTransforms
   Causal/CausalSums.cpp
   Causal/Factors.cpp
   Causal/Recurrences.cpp
+  Causal/Units.cpp
   Fusion/Chunks.cpp
   Fusion/Cuts.cpp
   Fusion/Estimate.cpp
@@ -24,10 +25,13 @@ ncd_add_library(NCDDiagramTransforms
   Streams/Summaries.cpp
   Streams/Weights.cpp
   Terms/AxisClasses.cpp
+  Terms/AxisSplits.cpp
   Terms/Bounds.cpp
   Terms/Formulas.cpp
   Terms/MathWriter.cpp
+  Terms/Positional.cpp
   Terms/Predicates.cpp
+  Terms/Products.cpp
   Terms/Queries.cpp
   Terms/TermReader.cpp
   Terms/TermWriter.cpp

@@ -1,6 +1,7 @@
 //===- TiledAxes.cpp - The axes that tiles extend along -------------------===//
 
 #include "AxisRoles.h"
+#include "Terms/Bounds.h"
 
 #include "ncd/Dialect/Diagram/Analysis/NominalSizes.h"
 #include "ncd/Dialect/Diagram/IR/Promises.h"
@@ -295,9 +296,37 @@ void Tiler::run() {
   orientProducts();
 }
 
+/// Along a tile, a scan multiplies its factors before they meet the state. If
+/// they can exceed 1, that product may leave f32's range where the state does
+/// not; to leave that of f64, it must take the state out of f32's.
+static void widenGrowingScans(Graph &graph) {
+  if (!(getScannedAxes(graph) & graph.getTiledAxes()))
+    return;
+  Bounds bounds(graph);
+  graph.rewriteOutputs([&](Term term) {
+    if (!(term->scan.along & graph.getTiledAxes()) || !term->type.isF32())
+      return term;
+    Term factor =
+        term->combiner == Combiner::Mul ? (*term)[0] : term->getDecay();
+    if (!factor || bounds.get(factor).getMagnitude() <= 1)
+      return term;
+    auto widen = [&](Term operand) {
+      return operand
+                 ? graph.convert(operand, Float64Type::get(graph.getContext()))
+                 : nullptr;
+    };
+    return graph.convert(graph.scan(term->combiner, term->scan,
+                                    widen((*term)[0]), widen(term->getDecay()),
+                                    widen(term->getStart())),
+                         term->type);
+  });
+}
+
 void chooseTiledAxes(Graph &graph) {
-  if (!graph.outputs.empty())
-    Tiler(graph).run();
+  if (graph.outputs.empty())
+    return;
+  Tiler(graph).run();
+  widenGrowingScans(graph);
 }
 
 } // namespace ncd::diagram

@@ -9,15 +9,16 @@
 // g has exp(u - r) ≤ 1, the state decays by exp(r - r') ≤ 1, and f has
 // exp(v + r), which is the greatest weight that the sum really has.
 //
-// The program never multiplies the factors of g alone, so their product may be
-// out of range. The state is therefore held in units of the greatest such
-// product so far, which is a second reference point.
+// The program never multiplies the factors of g alone, nor those of f, so their
+// products may be out of range. The state is therefore held in units of the
+// greatest g so far, which is a second reference point, and each f in its own.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Carry.h"
 #include "Terms/MathWriter.h"
 #include "Terms/Queries.h"
+#include "Units.h"
 
 #include "ncd/Dialect/Diagram/Analysis/NominalSizes.h"
 #include "ncd/Dialect/Diagram/Build/Sort.h"
@@ -46,8 +47,8 @@ private:
   using Factors = SmallVector<Value>;
   struct Weights {
     Value earlier, later, decay;
-    /// The square root of the state's unit, which itself may be out of range.
-    Value root;
+    /// Of the state before each chunk.
+    Value unit;
   };
 
   Value number(double value, Type type) {
@@ -58,12 +59,11 @@ private:
   InUnits narrow(Value array, Type type, ArrayRef<Axis> over);
   Value atOwnChunk(Value array, double fill);
   Weights weigh(const Separated &part, ArrayRef<Axis> gone);
-  Value getRoot(Value side, Value other, ArrayRef<Axis> summed);
-  Value takeUnits(Value side, Value other, ArrayRef<Axis> summed,
+  Value takeUnits(Value side, Value other, Value further, ArrayRef<Axis> kept,
                   Weights &weights);
   Value sumChunks(Factors factors, Weights &weights, ArrayRef<Axis> gone,
                   ArrayRef<Axis> over, Type operands);
-  Value finish(Value result, Value root, const Factors &factors);
+  Value finish(Value result, Value unit, const Factors &factors);
   Value carry(const Separated &part);
   Value writeDiagonal();
 
@@ -74,6 +74,7 @@ private:
   int64_t length;
   bool onChip;
   Type type;
+  Units units;
   /// The chunks of the result and those of the state, and the positions in one.
   Axis chunk, carried, row, column;
   /// They write terms in the former chunks, and in the latter.
@@ -85,7 +86,8 @@ private:
 Chunker::Chunker(ArrayBuilder &b, Graph &graph, const CausalSum &sum,
                  Value original, int64_t length, bool onChip)
     : b(b), graph(graph), sum(sum), original(original), length(length),
-      onChip(onChip), type(sum.sum->type), own(graph, b), other(graph, b) {
+      onChip(onChip), type(sum.sum->type), units(b, type), own(graph, b),
+      other(graph, b) {
   IndexSpace &space = b.space;
   auto countChunks = [&](unsigned axis) {
     return space.simplify(
@@ -157,7 +159,8 @@ Value Chunker::atOwnChunk(Value array, double fill) {
   Axes axes(axesOf(array));
   std::ranges::replace(axes, carried, chunk);
   return b.view(store(array), b.space.at(axes), axes,
-                FloatAttr::get(elementTypeOf(array), fill));
+                fill == 0 ? b.getZeroAttr(elementTypeOf(array))
+                          : FloatAttr::get(elementTypeOf(array), fill));
 }
 
 /// The state has no axis of `gone`, and so neither has the reference point.
@@ -195,48 +198,39 @@ Chunker::Weights Chunker::weigh(const Separated &part, ArrayRef<Axis> gone) {
           exponential(b.apply<arith::SubFOp>({before, after}))};
 }
 
-/// For each chunk, a power of two near the square root of the greatest product
-/// of an element of `side` and one of `other`.
-Value Chunker::getRoot(Value side, Value other, ArrayRef<Axis> summed) {
-  Axes kept = axesWithout(axesOf(side), summed);
-  double least = type.isF64() ? 0x1p-1016 : 0x1p-120;
-  auto getFactor = [&](Value array) {
-    Value top = b.reduce(Combiner::MaxNum,
-                         b.apply<math::AbsFOp>(b.convert(array, type)),
-                         axesAmong(kept, axesOf(array)));
-    top = b.combine(Combiner::MaxNum, top, number(least, type));
-    return b.apply<math::SqrtOp>(
-        b.combine(Combiner::MinNum, top, number(1 / least, type)));
-  };
-  return b.map(
-      multiply(getFactor(side), getFactor(other)),
-      [&](ImplicitLocOpBuilder &b, ValueRange x) {
-        Type bits = b.getIntegerType(type.getIntOrFloatBitWidth());
-        Value exponents = arith::ConstantIntOp::create(
-            b, bits, type.isF64() ? 0x7ffLL << 52 : 0xffLL << 23);
-        return arith::BitcastOp::create(
-            b, type,
-            arith::AndIOp::create(b, arith::BitcastOp::create(b, bits, x[0]),
-                                  exponents));
-      });
-}
-
 /// Divides `side` by the state's unit, and has the state follow that unit.
-Value Chunker::takeUnits(Value side, Value other, ArrayRef<Axis> summed,
-                         Weights &weights) {
-  Value root = getRoot(side, other, summed);
-  Value before =
-      b.scan(onChip ? root : store(root), carried,
-             {.combiner = Combiner::Max,
-              .start = number(type.isF64() ? DBL_MIN : FLT_MIN, type),
-              .backward = sum.backward,
-              .exclusive = true});
-  weights.root = onChip ? before : store(before);
-  Value scale = b.apply<arith::DivFOp>(
-      {number(1, type), b.combine(Combiner::Max, before, root)});
-  Value change = multiply(before, scale);
-  weights.decay = multiply(weights.decay, multiply(change, change));
-  return multiply(multiply(side, scale), scale);
+/// `other` is multiplied as it is, and `further` is the unit that was taken out
+/// of more factors. Either may be null.
+Value Chunker::takeUnits(Value side, Value other, Value further,
+                         ArrayRef<Axis> kept, Weights &weights) {
+  Value weight = further;
+  if (other) {
+    Axes positions(kept);
+    if (further)
+      positions.push_back(column);
+    // The side takes only half of a large unit, lest it vanish itself.
+    Value unit = units.find(other, positions);
+    Value half = b.apply<arith::ShRSIOp>({unit, units.number(1)});
+    weight = units.times(weight, b.combine(Combiner::Min, unit, half));
+  }
+  if (further)
+    weight = b.reduce(Combiner::Max, weight, axesAmong(axesOf(weight), kept));
+  Value own;
+  side = units.take(side, kept, own);
+  Value unit = units.times(own, weight);
+  Value before = b.scan(onChip ? unit : store(unit), carried,
+                        {.combiner = Combiner::Max,
+                         .start = units.number(INT16_MIN),
+                         .backward = sum.backward,
+                         .exclusive = true});
+  weights.unit = onChip ? before : store(before);
+  Value after = b.combine(Combiner::Max, before, unit);
+  weights.decay =
+      multiply(weights.decay, units.getPower(units.over(before, after)));
+  if (!further)
+    return multiply(side, units.getPower(units.over(own, after)));
+  return multiply(multiply(side, units.getPower(units.over(unit, after))),
+                  units.getPower(units.over(further, weight)));
 }
 
 /// Each chunk's own part of the state. The factors come largest first.
@@ -252,11 +246,23 @@ Value Chunker::sumChunks(Factors factors, Weights &weights, ArrayRef<Axis> gone,
   // The right one is scaled, along the axes that the result keeps.
   if (right && !axesAmong(axesOf(right), over).empty())
     std::swap(left, right);
+  if (!right)
+    std::swap(left, right);
   auto getSide = [&](Value factor) -> Value & {
-    return right && axesWithout(axesOf(factor), axesOf(right)).empty() ? right
-                                                                       : left;
+    return left && !axesWithout(axesOf(factor), axesOf(right)).empty() ? left
+                                                                       : right;
   };
-  for (Value factor : llvm::drop_begin(factors, right ? 2 : 1))
+  Axes own = axesWithout(axesWithout(axesOf(right), gone), over);
+  Axes positions = own;
+  positions.push_back(column);
+  Value further;
+  for (Value &factor : llvm::drop_begin(factors, left ? 2 : 1))
+    factor = units.take(factor, positions, further);
+  // No product of two f16 is out of range.
+  if (further || !left || !elementTypeOf(left).isF16() ||
+      !elementTypeOf(right).isF16())
+    right = takeUnits(right, left, further, own, weights);
+  for (Value factor : llvm::drop_begin(factors, left ? 2 : 1))
     getSide(factor) = multiply(getSide(factor), factor);
   // A weight is at most 1, so it takes no operand out of its range.
   if (weight) {
@@ -265,15 +271,8 @@ Value Chunker::sumChunks(Factors factors, Weights &weights, ArrayRef<Axis> gone,
     side = b.convert(multiply(side, weight),
                      was == operands && was.isF16() ? was : type);
   }
-  // No product of two f16 is out of range.
-  if (right && !(elementTypeOf(left).isF16() && elementTypeOf(right).isF16()))
-    right = takeUnits(right, left,
-                      llvm::to_vector(llvm::concat<const Axis>(gone, over)),
-                      weights);
-  if (!right)
-    left = takeUnits(left, number(1, type),
-                     llvm::to_vector(llvm::concat<const Axis>(gone, over)),
-                     weights);
+  if (!left)
+    std::swap(left, right);
   Axes whole(axesOf(left));
   llvm::append_range(whole, axesWithout(gone, whole));
   if (!right)
@@ -287,18 +286,11 @@ Value Chunker::sumChunks(Factors factors, Weights &weights, ArrayRef<Axis> gone,
                   multiply(lhs.unit, rhs.unit));
 }
 
-/// Applies the state's unit and the remaining factors. The unit comes in two
-/// halves, and a lone factor stays in range between them; more need f64.
-Value Chunker::finish(Value result, Value root, const Factors &factors) {
-  Type wide = factors.size() > 1 ? b.getF64Type() : type;
-  auto scale = [&](Value factor) {
-    if (factor)
-      result = b.combine(Combiner::Mul, b.convert(result, wide),
-                         b.convert(factor, wide));
-  };
-  scale(root);
-  llvm::for_each(factors, scale);
-  scale(root);
+/// Applies a unit and the remaining factors.
+Value Chunker::finish(Value result, Value unit, const Factors &factors) {
+  for (Value factor : factors)
+    result = multiply(result, units.take(factor, axesOf(factor), unit));
+  result = units.apply(b.convert(result, type), unit);
   // A sum of nothing is zero, whatever would multiply its terms.
   Type index = b.getIndexType();
   AffineExpr position = b.space.at(chunk);
@@ -312,8 +304,7 @@ Value Chunker::finish(Value result, Value root, const Factors &factors) {
                       own.translate(graph.axes[sum.x].extent));
   if (!sum.backward)
     any = b.combine(Combiner::And, any, isBelow(zero, position));
-  return b.apply<arith::SelectOp>(
-      {any, b.convert(result, type), number(0, type)});
+  return b.apply<arith::SelectOp>({any, result, number(0, type)});
 }
 
 Value Chunker::carry(const Separated &part) {
@@ -359,24 +350,34 @@ Value Chunker::carry(const Separated &part) {
     factors.push_back(
         pad(other, b.splat(FloatAttr::get(type, 1), {carried, column}), 0));
   Value sums = sumChunks(factors, weights, gone, over, operands);
+  // This only shows to the ranges what holds already.
+  if (weights.decay)
+    weights.decay = b.combine(
+        Combiner::Min, b.apply<math::AbsFOp>(weights.decay), number(1, type));
   Value state = b.scan(sums, carried,
                        {.decay = weights.decay,
                         .start = b.zeros(type, {}),
                         .backward = sum.backward,
                         .exclusive = true});
 
-  Value reader;
+  Value reader, unit = weights.unit ? atOwnChunk(weights.unit, 0) : Value();
+  // A lone f16 is too small to take the state out of range.
+  auto read = [&](Value factor) {
+    if (reader || !elementTypeOf(factor).isF16())
+      factor = units.take(factor, axesWithout(axesOf(factor), over), unit);
+    reader = multiply(reader, factor);
+  };
   Factors after;
   for (Term factor : llvm::concat<Term>(meeting, outside)) {
     if (factor->axes & first)
-      reader = multiply(reader, own.write(factor));
+      read(own.write(factor));
     else
       after.push_back(own.write(factor));
   }
   if (weights.later && axesAmong(axesOf(weights.later), over).empty())
     after.push_back(weights.later);
-  else
-    reader = multiply(reader, weights.later);
+  else if (weights.later)
+    read(weights.later);
   InUnits held = narrow(state, operands, over);
   if (!onChip) {
     store(held.array);
@@ -395,8 +396,7 @@ Value Chunker::carry(const Separated &part) {
   }
   if (held.unit)
     result = multiply(result, atOwnChunk(held.unit, 0));
-  result = finish(result, weights.root ? atOwnChunk(weights.root, 0) : Value(),
-                  after);
+  result = finish(result, unit, after);
   return b.reduce(Combiner::Add, b.convert(result, type),
                   axesWithout(axesOf(result), rest));
 }

@@ -2,6 +2,7 @@
 
 #include "Carry.h"
 #include "Recurrences.h"
+#include "Terms/Positional.h"
 #include "Terms/Queries.h"
 #include "Terms/TermReader.h"
 
@@ -11,19 +12,6 @@
 using namespace mlir;
 
 namespace ncd::diagram {
-
-/// The arrays that are made from positions and sizes alone.
-static DenseSet<Value> findPositional(func::FuncOp function) {
-  DenseSet<Value> positional;
-  for (Operation &op : function.front())
-    if (isa<IndexOp, ExtentOp, MapOp, ViewOp>(op)
-            ? llvm::all_of(
-                  op.getOperands(),
-                  [&](Value each) { return positional.contains(each); })
-            : op.getNumResults() == 1 && getSplatValue(op.getResult(0)))
-      positional.insert(op.getResult(0));
-  return positional;
-}
 
 /// Adds the arrays behind `array` that have both of two axes. Returns whether
 /// one of them is positional, as a mask is.

@@ -10,6 +10,7 @@
 #include "Cuts.h"
 #include "Estimate.h"
 #include "Terms/Formulas.h"
+#include "Terms/Positional.h"
 
 #include "ncd/Dialect/Diagram/Analysis/NominalSizes.h"
 #include "ncd/Dialect/Diagram/Analysis/Sensitivity.h"
@@ -136,7 +137,7 @@ Cutter::Cutter(func::FuncOp function, const AxisSizes &sizes,
       once.insert(value);
   // The fewest bytes from which each value can be computed.
   DenseMap<Value, double> least;
-  DenseSet<Value> cascaded, positional;
+  DenseSet<Value> cascaded, positional = findPositional(function);
   for (Operation &op : function.getOps()) {
     if (!isUnscheduledMath(&op))
       continue;
@@ -159,15 +160,9 @@ Cutter::Cutter(func::FuncOp function, const AxisSizes &sizes,
       cascaded.insert(value);
     // Views, and integers made from positions alone, cost next to nothing.
     if (isa<ViewOp, ConstantOp, ExtentOp>(op) ||
-        (isa<MapOp, IndexOp>(op) &&
-         arrayTypeOf(value).getElementType().isIntOrIndex() &&
-         llvm::all_of(op.getOperands(), [&](Value operand) {
-           return positional.contains(operand);
-         }))) {
-      if (!isa<ViewOp>(op) || positional.contains(op.getOperand(0)))
-        positional.insert(value);
-      likely[value] = {Free, 0};
-    } else if (op.hasAttr(recomputedAttrName)) {
+        op.hasAttr(recomputedAttrName) ||
+        (positional.contains(value) &&
+         arrayTypeOf(value).getElementType().isIntOrIndex())) {
       likely[value] = {Free, 0};
     } else if (bool expands = given < bytes / 2 ||
                               (needs.lookup(value) == Need::Absolute &&

@@ -123,6 +123,27 @@ static void shortenTanhInExponents(Graph &graph) {
   });
 }
 
+/// In a streamed scan's decay, the quick exponential errs no more than the
+/// rounding of a product in its exponent has already. What it flushes is
+/// nothing beside the newest weight, 1.
+static Term approximateDecay(Graph &graph, Term scan) {
+  Term decay = scan->getDecay();
+  if (decay && decay->is<arith::ExtFOp>())
+    decay = (*decay)[0];
+  if (!decay || !(scan->scan.along & graph.getAxesWith(GraphAxis::Streamed)) ||
+      !isFree<math::ExpOp>(decay) || !(*decay)[0]->is<arith::MulFOp>() ||
+      llvm::any_of(graph.outputs, [](const Output &output) {
+        return getElementBytes(output.value->type) > 2;
+      }))
+    return scan;
+  SmallVector<Term, 2> operands = scan->operands;
+  operands[1] = graph.convert(
+      graph.apply<math::Exp2Op>(times(graph, (*decay)[0], std::numbers::log2e),
+                                {}, getFastMath(graph, FastMathFlags::afn)),
+      scan->type);
+  return graph.withOperands(scan, operands);
+}
+
 namespace {
 
 /// Chooses among the hardware's forms of exp, tanh and division. They differ in
@@ -304,6 +325,8 @@ void approximateMath(Graph &graph) {
       [&](Term term) { return rewriteShiftedTanh(graph, term); });
   shortenTanhInExponents(graph);
   Approximator(graph).run();
+  graph.rewriteOutputs(
+      [&](Term term) { return approximateDecay(graph, term); });
 }
 
 } // namespace ncd::diagram

@@ -3,8 +3,6 @@
 #include "Scans.h"
 #include "Terms/Queries.h"
 
-#include <numbers>
-
 using namespace mlir;
 
 namespace ncd::diagram {
@@ -45,28 +43,12 @@ static Term dropAxis(Graph &graph, Term term, AxisSet axis) {
   return graph.reduce(Combiner::Add, term, axis, /*partial=*/true);
 }
 
-/// The quick exponential errs no more than the rounding of a product in its
-/// exponent has already. What it flushes is nothing beside the newest
-/// weight, 1.
-static Term approximateDecay(Graph &graph, Term decay) {
-  if (!decay || !decay->is<math::ExpOp>() || !decay->type.isF32() ||
-      !(*decay)[0]->is<arith::MulFOp>() ||
-      !cast<DictionaryAttr>(decay->attribute).empty() ||
-      llvm::any_of(graph.outputs, [](const Output &output) {
-        return getElementBytes(output.value->type) > 2;
-      }))
-    return decay;
-  return graph.apply<math::Exp2Op>(
-      times(graph, (*decay)[0], std::numbers::log2e), {},
-      getFastMath(graph, arith::FastMathFlags::afn));
-}
-
 Term carryScan(Graph &graph, Stream &stream, Term scan) {
   ScanShape shape = scan->scan;
   unsigned axis = members(shape.along).front();
   Type type = scan->type, index = IndexType::get(graph.getContext());
   Term input = (*scan)[0], start = scan->getStart();
-  Term decay = approximateDecay(graph, scan->getDecay());
+  Term decay = scan->getDecay();
   Term zero = graph.constant(0, type);
   Term state = graph.get({.kind = TermNode::Carried,
                           .type = type,

@@ -1,8 +1,9 @@
 //===- TermReader.cpp - From ops to terms ---------------------------------===//
 
 #include "TermReader.h"
-#include "Bounds.h"
+#include "AxisSplits.h"
 #include "Predicates.h"
+#include "Products.h"
 #include "Queries.h"
 
 #include "ncd/Dialect/Diagram/Analysis/Sensitivity.h"
@@ -17,9 +18,6 @@ using namespace mlir;
 namespace ncd::diagram {
 
 namespace {
-
-/// The index along each named axis of the element that is being read.
-using Place = llvm::SmallDenseMap<StringAttr, AffineExpr, 8>;
 
 class Reader {
 public:
@@ -52,7 +50,6 @@ private:
   Term readReduction(Operation *op, const Place &outer);
   Term readContraction(ContractOp op, Place place, AxisSet over, Type type);
   Term readScan(ScanOp op, const Place &place);
-  Term sumProducts(Term lhs, Term rhs, AxisSet over, Type type);
 
   Graph &graph;
   function_ref<bool(Value)> isInside;
@@ -283,81 +280,6 @@ Term Reader::readView(IndexedOp op, const Place &place) {
   return graph.select(inside, term, fill);
 }
 
-/// The sum of `lhs * rhs`, as a contraction if that could be a matrix product.
-Term Reader::sumProducts(Term lhs, Term rhs, AxisSet over, Type type) {
-  auto narrow = [](Term term) {
-    while (term->is<arith::ExtFOp, arith::ExtSIOp>())
-      term = (*term)[0];
-    return term;
-  };
-  // Exporters widen and then scale; with the scales outside, the operands stay
-  // narrow.
-  if (Scaled left = takeScale(graph, lhs), right = takeScale(graph, rhs);
-      left.chain.size() + right.chain.size() &&
-      left.base->is<arith::ExtFOp>() && right.base->is<arith::ExtFOp>()) {
-    double scale = left.scale * right.scale;
-    Scaled &smaller =
-        std::abs(left.scale) <= std::abs(right.scale) ? left : right;
-    Term operand = narrow(smaller.base);
-    bool overflows =
-        Bounds(graph).mayOverflow({left.base, right.base}, over, type);
-    if (std::isnormal(float(scale)) && (!overflows || std::abs(scale) < 2)) {
-      // The unscaled sum could overflow, but a power of two is exact in place.
-      double inside = overflows ? std::exp2(std::ilogb(scale)) : 1;
-      if (inside == 1 || operand->type.isBF16() || operand->type.isF32()) {
-        smaller.base = graph.convert(times(graph, operand, inside), type);
-        return times(graph, sumProducts(left.base, right.base, over, type),
-                     scale / inside);
-      }
-    }
-  }
-  bool outer =
-      (lhs->axes & ~rhs->axes & ~over) && (rhs->axes & ~lhs->axes & ~over);
-  // The cast that feeds a contraction has rules of its own, which a plain
-  // product would hide.
-  bool fedByCast = lhs->is<arith::TruncFOp>() || rhs->is<arith::TruncFOp>();
-  // linalg's products take no index, and sum bits with `or`.
-  if (type.isIndex() || type.isInteger(1) ||
-      (!fedByCast && !(outer && (lhs->axes & rhs->axes & over))))
-    return graph.reduce(Combiner::Add,
-                        graph.combine(Combiner::Mul, graph.convert(lhs, type),
-                                      graph.convert(rhs, type)),
-                        over);
-  if (narrow(lhs)->type == narrow(rhs)->type)
-    return graph.contract(narrow(lhs), narrow(rhs), over, type);
-  if (lhs->type == rhs->type)
-    return graph.contract(lhs, rhs, over, type);
-  auto width = [](Term term) { return term->type.getIntOrFloatBitWidth(); };
-  Type common = width(lhs) == width(rhs)  ? type
-                : width(lhs) > width(rhs) ? lhs->type
-                                          : rhs->type;
-  return graph.contract(graph.convert(lhs, common), graph.convert(rhs, common),
-                        over, type);
-}
-
-/// A place along one of the axes where a term changes from one array to
-/// another.
-static std::optional<std::pair<unsigned, int64_t>>
-findSeam(Graph &graph, Term term, AxisSet axes) {
-  while (term->is<arith::TruncFOp, arith::ExtFOp>())
-    term = (*term)[0];
-  for (; term->is<arith::SelectOp>(); term = (*term)[1])
-    if (!(*term)[1]->getNumber() && !(*term)[2]->getNumber())
-      for (unsigned axis : members((*term)[0]->axes & axes))
-        if (std::optional<int64_t> place =
-                findThreshold(graph, (*term)[0], axis))
-          return {{axis, *place}};
-  return std::nullopt;
-}
-
-static Place replaceAxis(Graph &graph, Place place, unsigned axis,
-                         AffineExpr position) {
-  for (AffineExpr &index : llvm::make_second_range(place))
-    index = graph.algebra.normalize(
-        index.replace(graph.getPosition(axis), position));
-  return place;
-}
-
 /// A product with a concatenation is the sum of the products with its parts,
 /// which tensor cores can read as they lie.
 Term Reader::readContraction(ContractOp op, Place place, AxisSet over,
@@ -367,7 +289,7 @@ Term Reader::readContraction(ContractOp op, Place place, AxisSet over,
   if (!seam)
     seam = findSeam(graph, rhs, over);
   if (!seam || !classes || graph.hasTooManyAxes())
-    return sumProducts(lhs, rhs, over, type);
+    return sumProducts(graph, lhs, rhs, over, type);
   auto [joined, start] = *seam;
   Axis axis = graph.axes[joined].axis;
   unsigned first = graph.addAxis({axis.name, start});
@@ -413,7 +335,7 @@ Term Reader::readReduction(Operation *op, const Place &outer) {
   Term term = read(reduce.getInput(), place);
   if (reduce.getCombiner() == Combiner::Add &&
       term->is<arith::MulFOp, arith::MulIOp>())
-    term = sumProducts((*term)[0], (*term)[1], over, wide);
+    term = sumProducts(graph, (*term)[0], (*term)[1], over, wide);
   else
     term = graph.reduce(reduce.getCombiner(), graph.convert(term, wide), over);
   return graph.convert(term, element);
@@ -459,83 +381,12 @@ Term Reader::readScan(ScanOp op, const Place &place) {
   return graph.convert(term, element);
 }
 
-/// Where an output reads math on the chunks of one of its axes, gives it an
-/// axis of chunks and one of positions in a chunk. What the last chunk has too
-/// many is outside the result, and so is dropped.
-static void splitIntoChunks(Graph &graph, Reader &reader, Output &output,
-                            Place &place,
-                            std::map<unsigned, AffineExpr> &splits) {
-  auto wanted = reader.misread ? reader.misread : reader.divided;
-  if (auto quotient = dyn_cast_if_present<AffineBinaryOpExpr>(
-          wanted ? wanted->second : AffineExpr());
-      quotient && quotient.getKind() == AffineExprKind::FloorDiv) {
-    auto dim = dyn_cast<AffineDimExpr>(quotient.getLHS());
-    auto length = dyn_cast<AffineConstantExpr>(quotient.getRHS());
-    Axis chunks = wanted->first;
-    if (dim && length && has(output.axes, dim.getPosition()) &&
-        graph.algebra.normalize(graph.axes[dim.getPosition()].extent.ceilDiv(
-            length)) == graph.getExtent(chunks)) {
-      reader.misread.reset();
-      if (AffineExpr &position = splits[dim.getPosition()]; !position) {
-        StringAttr name = graph.axes[dim.getPosition()].axis.name;
-        position = graph.getPosition(graph.addAxis(chunks)) * length;
-        position = position +
-                   graph.getPosition(graph.addAxis({name, length.getValue()}));
-      }
-    }
-  }
-  for (auto [axis, position] : splits)
-    if (has(output.axes, axis)) {
-      place = replaceAxis(graph, place, axis, position);
-      output.axes = (output.axes & ~only(axis)) | graph.getAxesOf(position);
-    }
-}
-
-/// An axis that some index divides by a factor of its size, and that factor.
-static std::optional<std::pair<unsigned, int64_t>>
-findDividedAxis(Graph &graph) {
-  std::optional<std::pair<unsigned, int64_t>> found;
-  AxisSet scanned = getScannedAxes(graph);
-  auto inspect = [&](AffineExpr expr) {
-    if (found || (expr.getKind() != AffineExprKind::FloorDiv &&
-                  expr.getKind() != AffineExprKind::Mod))
-      return;
-    auto dim = dyn_cast<AffineDimExpr>(cast<AffineBinaryOpExpr>(expr).getLHS());
-    auto divisor =
-        dyn_cast<AffineConstantExpr>(cast<AffineBinaryOpExpr>(expr).getRHS());
-    if (!dim || !divisor || has(scanned, dim.getPosition()))
-      return;
-    int64_t size = graph.axes[dim.getPosition()].axis.size;
-    if (size > divisor.getValue() && size % divisor.getValue() == 0)
-      found = {dim.getPosition(), divisor.getValue()};
-  };
-  for (Term term : graph.collect())
-    for (AffineExpr index : term->indices)
-      index.walk(inspect);
-  return found;
-}
-
-/// Undoes merges of axes, so that each array's own axes, and with them any
-/// matrix product, show again.
-static void splitDividedAxes(Graph &graph) {
-  while (auto divided = findDividedAxis(graph)) {
-    auto [number, factor] = *divided;
-    Axis axis = graph.axes[number].axis;
-    unsigned high = graph.addAxis({axis.name, axis.size / factor});
-    unsigned low = graph.addAxis({axis.name, factor});
-    if (graph.hasTooManyAxes())
-      return;
-    graph.rewriteOutputs({}, {{number, graph.getPosition(high) * factor +
-                                           graph.getPosition(low)}});
-  }
-}
-
 LogicalResult readMath(Graph &graph, ArrayRef<Value> results,
                        function_ref<bool(Value)> isInside,
                        const AxisClasses &classes, size_t maxTerms,
                        const DenseSet<Value> &once) {
   Reader reader(graph, isInside, &classes, maxTerms);
-  std::map<unsigned, AffineExpr> splits;
+  ChunkedAxes chunked(graph);
   for (auto [number, result] : llvm::enumerate(results)) {
     Output output{.result = unsigned(number), .type = arrayTypeOf(result)};
     auto scatter = result.getDefiningOp<ScatterOp>();
@@ -544,8 +395,12 @@ LogicalResult readMath(Graph &graph, ArrayRef<Value> results,
     for (unsigned position : llvm::seq(arrayTypeOf(written).getRank()))
       reader.bind(written, position, place, output.axes);
     reader.read(written, place);
+    if (auto wanted = reader.misread ? reader.misread : reader.divided;
+        !scatter && wanted &&
+        chunked.add(output, wanted->first, wanted->second))
+      reader.misread.reset();
     if (!scatter)
-      splitIntoChunks(graph, reader, output, place, splits);
+      chunked.apply(output, place);
 
     // The two halves of a concatenation are written side by side, so that
     // neither is computed where the other belongs.

@@ -1,0 +1,107 @@
+//===- AxisSplits.cpp - Axes that are read in parts -----------------------===//
+
+#include "AxisSplits.h"
+#include "Predicates.h"
+#include "Queries.h"
+
+using namespace mlir;
+
+namespace ncd::diagram {
+
+std::optional<std::pair<unsigned, int64_t>> findSeam(Graph &graph, Term term,
+                                                     AxisSet axes) {
+  while (term->is<arith::TruncFOp, arith::ExtFOp>())
+    term = (*term)[0];
+  for (; term->is<arith::SelectOp>(); term = (*term)[1])
+    if (!(*term)[1]->getNumber() && !(*term)[2]->getNumber())
+      for (unsigned axis : members((*term)[0]->axes & axes))
+        if (std::optional<int64_t> place =
+                findThreshold(graph, (*term)[0], axis))
+          return {{axis, *place}};
+  return std::nullopt;
+}
+
+Place replaceAxis(Graph &graph, Place place, unsigned axis,
+                  AffineExpr position) {
+  for (AffineExpr &index : llvm::make_second_range(place))
+    index = graph.algebra.normalize(
+        index.replace(graph.getPosition(axis), position));
+  return place;
+}
+
+/// The axis and the number that an index divides, or takes the remainder of.
+static std::optional<std::pair<unsigned, int64_t>>
+readDivision(AffineExpr expr) {
+  if (expr.getKind() != AffineExprKind::FloorDiv &&
+      expr.getKind() != AffineExprKind::Mod)
+    return std::nullopt;
+  auto dim = dyn_cast<AffineDimExpr>(cast<AffineBinaryOpExpr>(expr).getLHS());
+  auto divisor =
+      dyn_cast<AffineConstantExpr>(cast<AffineBinaryOpExpr>(expr).getRHS());
+  if (!dim || !divisor)
+    return std::nullopt;
+  return {{dim.getPosition(), divisor.getValue()}};
+}
+
+/// A position along `axis`, in terms of two new axes.
+static AffineExpr divideAxis(Graph &graph, unsigned axis, Axis high,
+                             int64_t length) {
+  AffineExpr first = graph.getPosition(graph.addAxis(high)) * length;
+  return first +
+         graph.getPosition(graph.addAxis({graph.axes[axis].axis.name, length}));
+}
+
+bool ChunkedAxes::add(const Output &output, Axis chunks, AffineExpr index) {
+  auto division = readDivision(index);
+  if (!division || index.getKind() != AffineExprKind::FloorDiv)
+    return false;
+  auto [axis, length] = *division;
+  if (!has(output.axes, axis) ||
+      graph.algebra.normalize(graph.axes[axis].extent.ceilDiv(length)) !=
+          graph.getExtent(chunks))
+    return false;
+  if (!positions.contains(axis))
+    positions[axis] = divideAxis(graph, axis, chunks, length);
+  return true;
+}
+
+void ChunkedAxes::apply(Output &output, Place &place) {
+  for (auto [axis, position] : positions)
+    if (has(output.axes, axis)) {
+      place = replaceAxis(graph, place, axis, position);
+      output.axes = (output.axes & ~only(axis)) | graph.getAxesOf(position);
+    }
+}
+
+/// An axis that some index divides by a factor of its size, and that factor.
+static std::optional<std::pair<unsigned, int64_t>>
+findDividedAxis(Graph &graph) {
+  std::optional<std::pair<unsigned, int64_t>> found;
+  AxisSet scanned = getScannedAxes(graph);
+  auto inspect = [&](AffineExpr expr) {
+    auto division = readDivision(expr);
+    if (found || !division || has(scanned, division->first))
+      return;
+    int64_t size = graph.axes[division->first].axis.size;
+    if (size > division->second && size % division->second == 0)
+      found = division;
+  };
+  for (Term term : graph.collect())
+    for (AffineExpr index : term->indices)
+      index.walk(inspect);
+  return found;
+}
+
+void splitDividedAxes(Graph &graph) {
+  while (auto divided = findDividedAxis(graph)) {
+    auto [number, factor] = *divided;
+    Axis axis = graph.axes[number].axis;
+    AffineExpr position =
+        divideAxis(graph, number, {axis.name, axis.size / factor}, factor);
+    if (graph.hasTooManyAxes())
+      return;
+    graph.rewriteOutputs({}, {{number, position}});
+  }
+}
+
+} // namespace ncd::diagram
