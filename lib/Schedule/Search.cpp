@@ -27,10 +27,12 @@ struct Trial {
   /// registers can spill.
   double excess = std::numeric_limits<double>::infinity();
   Prediction prediction;
+  /// How many times as long it takes on crowded data.
+  double crowding = 1;
 
   std::pair<double, double> getRank() const {
-    return {excess,
-            prediction.seconds * (binding.splits > 1 ? splitHandicap : 1)};
+    return {excess, prediction.seconds * std::sqrt(crowding) *
+                        (binding.splits > 1 ? splitHandicap : 1)};
   }
   bool operator<(const Trial &other) const {
     return getRank() < other.getRank();
@@ -127,19 +129,20 @@ Sizes Search::getWarpChoices() {
              : Sizes{1, 2, 4, 8, 16};
 }
 
-/// Splitting is for kernels with too few blocks to give each SM one.
+/// Splitting is for kernels with too few blocks to give each SM one, or too few
+/// for a piece that data crowds.
 Sizes Search::getSplitChoices(const Counts &counts,
                               const Resources &resources) {
   if (model.splittable == none)
     return {1};
   Sizes splits{1};
-  double blocks = counts.visits.front();
+  double blocks = counts.visits.front() / counts.sharers;
+  double steps = std::max(counts.longest[model.splittable], counts.crowded);
   if (blocks > 0 && blocks < double(gpu.sms))
     for (int64_t perSm : {int64_t(1), int64_t(2), resources.residentBlocks})
       for (int64_t fewer : {1, 2, 4}) {
-        auto count = int64_t(std::min(double(gpu.sms * perSm) / blocks,
-                                      counts.longest[model.splittable])) /
-                     fewer;
+        auto count =
+            int64_t(std::min(double(gpu.sms * perSm) / blocks, steps)) / fewer;
         if (count > 1 && !llvm::is_contained(splits, count))
           splits.push_back(count);
       }
@@ -167,6 +170,13 @@ void Search::time(Trial trial, const Counts &counts,
   for (int64_t splits : getSplitChoices(counts, resources)) {
     trial.binding.splits = splits;
     trial.prediction = predict(model, trial.binding, counts, resources, gpu);
+    if (counts.crowded > 0) {
+      Counts uneven = counts;
+      uneven.longest[model.splittable] = counts.crowded;
+      trial.crowding =
+          predict(model, trial.binding, uneven, resources, gpu).seconds /
+          trial.prediction.seconds;
+    }
     ++evaluated;
     kept = std::min(kept, trial);
   }

@@ -131,6 +131,20 @@ def test_long_products_and_their_gradients_do_only_the_live_work():
             assert 1 <= kernel["predicted"]["tensor_flops"] / (2 * 16383 * 4096 * 2048) < 1.2
 
 
+@pytest.mark.parametrize("count", [8, 64])
+def test_a_crowded_expert_is_shared_among_blocks(count):
+    gradient = ncd.grad(ncd.jit("t k, e n k, o -> t n")(grouped), wrt="w")
+    x, w = ncd.Spec((65536, 512), np.float16), ncd.Spec((count, 512, 512), np.float16)
+
+    def predict(offsets):
+        offsets = offsets.astype(np.int32)
+        kernels = gradient.explain(x, w, offsets, x, examples={"offsets": offsets}).data["kernels"]
+        return sum(kernel["predicted"]["seconds"] for kernel in kernels)
+
+    crowded = np.append(np.linspace(0, 32768, count), 65536)
+    assert predict(crowded) < 2 * predict(np.linspace(0, 65536, count + 1))
+
+
 def test_explain_counts_the_steps_of_an_example():
     run = ncd.jit("t k, e n k, o -> t n", pins={"t": 128, "n": 128})(grouped)
     x, w, offsets = integers(1024, 128), integers(4, 128, 128), np.int32([0, 256, 256, 300, 1024])

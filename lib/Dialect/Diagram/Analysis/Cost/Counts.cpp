@@ -137,10 +137,19 @@ void Counter::Walk::enter(unsigned index, double weight, int64_t effort) {
   if (steps == 0)
     return;
   // Which blocks take more steps than is typical is not known.
-  if (std::optional<double> typical = getTypicalSteps(model, index, binding))
+  std::optional<double> typical = getTypicalSteps(model, index, binding);
+  if (std::optional<double> segments = countSegments(model, index);
+      segments && !exemplified.contains(index))
+    typical = countPieces(scope.dims.back()) / *segments + 1;
+  if (typical)
     covered[index] = std::min(1.0, *typical / countPieces(scope.dims.back()));
   else
     counts.longest[index] = std::max(counts.longest[index], steps);
+  if (typical && index == model.splittable && covered[index] < 0.5 &&
+      covered[index] > 0 && !model.products.empty()) {
+    counts.sharers = 1 / covered[index];
+    counts.crowded = std::ceil(steps / 2);
+  }
   step(index, 0, weight * covered[index], effort);
 }
 

@@ -82,6 +82,39 @@ std::optional<double> getTypicalSteps(const KernelModel &model, unsigned stream,
   return std::nullopt;
 }
 
+/// The transfers that a bound is computed from, element by element.
+static SmallVector<TransferOp> findSources(Value bound) {
+  SmallVector<TransferOp> sources;
+  SetVector<Value> slice;
+  slice.insert(bound);
+  for (size_t next = 0; next < slice.size(); ++next)
+    if (auto transfer = slice[next].getDefiningOp<TransferOp>())
+      sources.push_back(transfer);
+    else if (Operation *op = slice[next].getDefiningOp();
+             isa_and_present<MapOp, ReduceOp>(op))
+      slice.insert_range(op->getOperands());
+  return sources;
+}
+
+std::optional<double> countSegments(const KernelModel &model, unsigned stream) {
+  auto loop = dyn_cast<StreamOp>(model.scopes[stream].op);
+  if (!model.scopes[stream].controlledByData || !loop || !loop.getLower())
+    return std::nullopt;
+  for (TransferOp begin : findSources(loop.getLower()))
+    for (TransferOp end : findSources(loop.getUpper())) {
+      IndexedOp first = begin, second = end;
+      if (begin.getOperands() != end.getOperands() ||
+          begin.getType() != end.getType() || begin.getType().getRank() != 1 ||
+          first.getMap().getNumResults() != 1 ||
+          second.getMap().getResult(0) != first.getMap().getResult(0) + 1)
+        continue;
+      unsigned dim = model.findDim(stream, begin.getType().getAxes()[0].name);
+      if (dim != KernelModel::none && !model.dims[dim].isTiled())
+        return std::max(1.0, double(model.dims[dim].size));
+    }
+  return std::nullopt;
+}
+
 std::optional<double> getLiveShare(const KernelModel &model,
                                    const KernelModel::Transfer &transfer) {
   IndexedOp op = transfer.op;

@@ -17,10 +17,13 @@ struct Counts {
   llvm::SmallVector<double> longest;
   /// The in-bounds elements that each transfer moves.
   llvm::SmallVector<double> elements;
+  /// Where data shares the splittable stream's axis among pieces of the group:
+  /// how many they are, and the steps of one that gets half of it.
+  double sharers = 1, crowded = 0;
 };
 
 /// Counts with ragged edges, padding and streams' bounds taken into account. A
-/// bound that depends on data is taken at its widest.
+/// bound that depends on data is taken at its widest, unless a total is known.
 class Counter {
 public:
   /// The most positions to look at for one count; beyond that, a count is
