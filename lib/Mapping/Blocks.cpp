@@ -16,6 +16,7 @@ void Mapper::formClusters() {
     return;
   for (auto [buffer, choice] : getBuffers())
     if (isStreamed(buffer) && choice.engine == Engine::Tma &&
+        !llvm::is_contained(gathers, &choice - result.buffers.data()) &&
         !buffer.byColumn && buffer.divisible && buffer.given.multicast) {
       choice.multicast = true;
       result.cluster = launch.cluster;

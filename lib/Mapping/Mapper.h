@@ -17,6 +17,9 @@ struct Mapper {
   const Launch &launch;
   Mapping &result;
   int64_t tensorMaps = 0;
+  /// No step depends on how a producer moves a tile. So all of its loads have
+  /// the engine TMA until the end, when these become gathers.
+  llvm::SmallVector<size_t> gathers;
 
   static bool isSum(const Buffer &buffer) { return buffer.kind == Buffer::Sum; }
   static bool isStreamed(const Buffer &buffer) {
@@ -24,6 +27,7 @@ struct Mapper {
   }
   auto getBuffers() { return llvm::zip(outline.buffers, result.buffers); }
 
+  bool isGatheringWanted() const;
   bool isProducerWanted() const;
   bool fits();
   Engine chooseEngine(const Buffer &buffer, bool mayUseTma);

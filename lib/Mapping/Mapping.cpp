@@ -20,6 +20,8 @@ Mapping mapKernel(const Outline &outline) {
   result.roles = Roles(launch, llvm::any_of(result.buffers, [](auto choice) {
                          return choice.engine == Engine::Tma;
                        }));
+  if (!mapper.gathers.empty())
+    result.roles.leaveRoomToGather(launch);
   result.threads = result.roles.threads;
   result.registers = result.roles.registers;
   mapper.planSums();
@@ -42,6 +44,8 @@ Mapping mapKernel(const Outline &outline) {
   for (unsigned loop = 0; loop < outline.loops.size(); ++loop)
     result.loops.push_back(mapper.planLoop(loop));
   mapper.fits();
+  for (size_t index : mapper.gathers)
+    result.buffers[index].engine = Engine::Gather;
   return result;
 }
 

@@ -6,6 +6,33 @@ using namespace mlir;
 
 namespace ncd {
 
+void Roles::leaveRoomToGather(const Launch &launch) {
+  constexpr int64_t Step = 8, FewestForGathering = 56;
+  int64_t gain = (launchRegisters - FewestForGathering) * WarpsPerGroup /
+                 launch.warps / Step * Step;
+  registers = registers > 0 && gain >= 0 ? launchRegisters + gain : 0;
+  producerRegisters = launchRegisters - gain * launch.warps / WarpsPerGroup;
+}
+
+/// Whether an asynchronous product streams an operand that TMA cannot move. It
+/// takes a whole warpgroup to gather it, and so leaves no warp to add up sums.
+bool Mapper::isGatheringWanted() const {
+  auto needsGathering = [&](unsigned index) {
+    const Buffer *buffer = index == None ? nullptr : &outline.buffers[index];
+    return buffer && isStreamed(*buffer) &&
+           std::min(buffer->engine, buffer->given.engine) == Engine::Gather;
+  };
+  Roles roles(launch, true);
+  roles.leaveRoomToGather(launch);
+  return roles.producerWarps == WarpsPerGroup && roles.registers > 0 &&
+         llvm::none_of(outline.buffers, isSum) &&
+         llvm::any_of(outline.products, [&](const Product &product) {
+           return product.placement.isAsynchronous() &&
+                  (needsGathering(product.lhsBuffer) ||
+                   needsGathering(product.rhsBuffer));
+         });
+}
+
 /// A producer takes registers from the other warps, which is worth it to feed
 /// products that run asynchronously, but not for a vector that is read once.
 bool Mapper::isProducerWanted() const {
@@ -18,7 +45,8 @@ bool Mapper::isProducerWanted() const {
     for (unsigned buffer : {product.lhsBuffer, product.rhsBuffer})
       feeds |= buffer != None && outline.buffers[buffer].engine == Engine::Tma;
   }
-  return feeds && asynchronous && Roles(outline.launch, true).registers > 0;
+  return (feeds && asynchronous && Roles(launch, true).registers > 0) ||
+         isGatheringWanted();
 }
 
 /// Counts the shared memory that the choices so far take.
@@ -57,19 +85,29 @@ bool Mapper::fits() {
 
 Engine Mapper::chooseEngine(const Buffer &buffer, bool mayUseTma) {
   Engine engine =
-      std::min({buffer.engine, buffer.given.engine, launch.arch->engine,
-                mayUseTma && tensorMaps > 0 ? Engine::Tma : Engine::Async});
-  tensorMaps -= engine == Engine::Tma ? 1 : 0;
+      std::min({buffer.engine, buffer.given.engine, launch.arch->engine});
+  if (engine != Engine::Tma || !mayUseTma || tensorMaps <= 0)
+    return std::min(engine, Engine::Async);
+  --tensorMaps;
   return engine;
 }
 
 /// Gives the loads their engines, and the most stages that fit, if any do.
 bool Mapper::planLoads(bool withProducer) {
   tensorMaps = outline.tensorMaps;
-  for (auto [buffer, choice] : getBuffers())
-    choice = {buffer.kind == Buffer::Load ? chooseEngine(buffer, withProducer)
-                                          : Engine::Threads,
-              buffer.kind >= Buffer::Store ? 0 : 1};
+  gathers.clear();
+  bool mayGather = withProducer && isGatheringWanted();
+  for (auto [buffer, choice] : getBuffers()) {
+    choice = {Engine::Threads, buffer.kind >= Buffer::Store ? 0 : 1};
+    if (buffer.kind != Buffer::Load)
+      continue;
+    choice.engine = chooseEngine(buffer, withProducer);
+    if (mayGather && choice.engine == Engine::Async &&
+        std::min(buffer.engine, buffer.given.engine) >= Engine::Gather) {
+      choice.engine = Engine::Tma;
+      gathers.push_back(&choice - result.buffers.data());
+    }
+  }
   // Each stage takes at least 128 bytes, so more than this many never fit.
   int64_t most = std::min(launch.stages, launch.sharedLimit / 128 + 1);
   for (int64_t stages = most; stages >= 1; --stages) {

@@ -110,6 +110,17 @@ static Error verifyParameter(const Bundle &bundle,
       map.box.size() != rank)
     return makeError("a tensor map needs a size, a stride and a box size for "
                      "each of 1 to 5 axes");
+  if (!map.steps.empty() &&
+      (map.steps.size() != rank || map.steps.back() != 1 ||
+       llvm::any_of(map.steps, [](int64_t n) { return n < 1 || n > 8; })))
+    return makeError("a tensor map's steps are one from 1 to 8 for each axis, "
+                     "and 1 for the last");
+  if (map.lower.size() != map.upper.size() ||
+      (!map.lower.empty() && map.lower.size() + 2 != rank) ||
+      !llvm::all_of(llvm::concat<const int64_t>(map.lower, map.upper),
+                    llvm::isInt<16>))
+    return makeError("an im2col map has two corners of 16 bits for each axis "
+                     "but the first and the last");
   if (!llvm::is_contained({0u, 32u, 64u, 128u}, map.swizzleBytes))
     return makeError("there is no swizzle of {0} bytes", map.swizzleBytes);
   if (!llvm::is_contained({0u, 64u, 128u, 256u}, map.l2PromotionBytes))

@@ -62,7 +62,7 @@ static json::Value toJSON(const ScalarParameter &scalar) {
 }
 
 static json::Value toJSON(const TensorMapParameter &map) {
-  return json::Object{{"kind", "tensor_map"},
+  json::Object object{{"kind", "tensor_map"},
                       {"buffer", map.buffer},
                       {"offset", map.offset},
                       {"sizes", map.sizes},
@@ -70,6 +70,13 @@ static json::Value toJSON(const TensorMapParameter &map) {
                       {"box", map.box},
                       {"swizzle_bytes", map.swizzleBytes},
                       {"l2_promotion_bytes", map.l2PromotionBytes}};
+  if (!map.steps.empty())
+    object["steps"] = map.steps;
+  if (!map.lower.empty()) {
+    object["lower"] = map.lower;
+    object["upper"] = map.upper;
+  }
+  return object;
 }
 
 static json::Value toJSON(const Launch &launch) {
@@ -96,9 +103,19 @@ static void printList(llvm::raw_ostream &os, StringRef key,
   os << (items.empty() ? "],\n" : "\n  ],\n");
 }
 
+/// The oldest version of the format that holds a bundle.
+static int getVersion(const Bundle &bundle) {
+  for (const Launch &launch : bundle.launches)
+    for (const Parameter &parameter : launch.parameters)
+      if (const auto *map = std::get_if<TensorMapParameter>(&parameter);
+          map && !(map->steps.empty() && map->lower.empty()))
+        return 3;
+  return llvm::any_of(bundle.buffers, std::mem_fn(&Buffer::zeroed)) ? 2 : 1;
+}
+
 void Bundle::print(llvm::raw_ostream &os) const {
-  os << "{\n  \"format\": \"" << kFormat << "\",\n  \"version\": "
-     << (llvm::any_of(buffers, std::mem_fn(&Buffer::zeroed)) ? 2 : 1)
+  os << "{\n  \"format\": \"" << kFormat
+     << "\",\n  \"version\": " << getVersion(*this)
      << ",\n  \"name\": " << toText(name)
      << ",\n  \"target\": " << toText(target) << ",\n";
   printList(os, "buffers", buffers);
@@ -220,7 +237,9 @@ static bool fromJSON(const json::Value &value, Parameter &parameter,
   auto &map = parameter.emplace<TensorMapParameter>();
   return object.map("buffer", map.buffer) && object.map("offset", map.offset) &&
          object.map("sizes", map.sizes) && object.map("strides", map.strides) &&
-         object.map("box", map.box) &&
+         object.map("box", map.box) && object.mapOptional("steps", map.steps) &&
+         object.mapOptional("lower", map.lower) &&
+         object.mapOptional("upper", map.upper) &&
          mapBytes(object, "swizzle_bytes", map.swizzleBytes) &&
          mapBytes(object, "l2_promotion_bytes", map.l2PromotionBytes);
 }

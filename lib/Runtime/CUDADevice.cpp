@@ -251,19 +251,24 @@ Expected<std::unique_ptr<DeviceModule>> CUDADevice::load(const std::string &ptx,
 
 Error CUDADevice::encodeTensorMap(const TensorMapSpec &spec,
                                   ParameterBytes &map) {
-  static constexpr uint32_t kElementStrides[] = {1, 1, 1, 1, 1};
   // A map of rank 1 has no strides, yet the pointer must not be null.
   std::array<uint64_t, 4> byteStrides = {};
   llvm::copy(spec.byteStrides, byteStrides.begin());
   TensorMap encoded = {};
+  auto encode = [&](const auto &function, auto... box) {
+    return call(
+        function, &encoded, encodeElementType(spec.elementBytes, spec.isF32),
+        spec.sizes.size(), std::bit_cast<void *>(spec.base), spec.sizes.data(),
+        byteStrides.data(), box..., spec.steps.data(), /*interleave=*/0,
+        encodeSwizzle(spec.swizzleBytes),
+        encodeL2Promotion(spec.l2PromotionBytes),
+        /*fill with zeros=*/0);
+  };
   Error error =
-      call(driver.cuTensorMapEncodeTiled, &encoded,
-           encodeElementType(spec.elementBytes, spec.isF32), spec.sizes.size(),
-           std::bit_cast<void *>(spec.base), spec.sizes.data(),
-           byteStrides.data(), spec.box.data(), kElementStrides,
-           /*interleave=*/0, encodeSwizzle(spec.swizzleBytes),
-           encodeL2Promotion(spec.l2PromotionBytes),
-           /*fill with zeros=*/0);
+      spec.lower.empty()
+          ? encode(driver.cuTensorMapEncodeTiled, spec.box.data())
+          : encode(driver.cuTensorMapEncodeIm2col, spec.lower.data(),
+                   spec.upper.data(), spec.box.front(), spec.box.back());
   map = {encoded.bytes, encoded.bytes.size()};
   return error;
 }

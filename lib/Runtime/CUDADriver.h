@@ -109,7 +109,10 @@ struct Function {
   X(cuEventQuery, Handle)                                                      \
   X(cuEventSynchronize, Handle)                                                \
   X(cuTensorMapEncodeTiled, void *, int, uint32_t, void *, const uint64_t *,   \
-    const uint64_t *, const uint32_t *, const uint32_t *, int, int, int, int)
+    const uint64_t *, const uint32_t *, const uint32_t *, int, int, int, int)  \
+  X(cuTensorMapEncodeIm2col, void *, int, uint32_t, void *, const uint64_t *,  \
+    const uint64_t *, const int *, const int *, uint32_t, uint32_t,            \
+    const uint32_t *, int, int, int, int)
 
 struct Driver {
 #define NCD_DECLARE(name, ...) Function<__VA_ARGS__> name{#name};

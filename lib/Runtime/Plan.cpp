@@ -229,6 +229,17 @@ Expected<Plan::Parameter> Planner::bind(const TensorMapParameter &map) {
   }
   std::reverse(spec.box.begin(), spec.box.end());
   spec.sizes.assign(sizes.rbegin(), sizes.rend());
+  spec.steps.assign(map.steps.rbegin(), map.steps.rend());
+  spec.steps.resize(sizes.size(), 1);
+  spec.lower.assign(map.lower.rbegin(), map.lower.rend());
+  spec.upper.assign(map.upper.rbegin(), map.upper.rend());
+  // Even the stand-in for an empty array must have room between its corners.
+  if (!bound.buffer)
+    spec.upper = spec.lower;
+  // The driver counts a box's length in the array, steps included.
+  if (spec.lower.empty())
+    for (auto [length, step] : llvm::zip(spec.box, spec.steps))
+      length = llvm::SaturatingMultiply(length, step);
   uint64_t span = spec.sizes[0] * spec.elementBytes;
   for (size_t axis = sizes.size() - 1; axis-- > 0;) {
     // The stride of an axis of size 1 is never used, but the driver checks it.

@@ -1,7 +1,7 @@
 //===- SimulatorDevice.cpp - The simulator as a device --------------------===//
 
 #include "CUDADriver.h"
-#include "ncd/Simulator/Simulator.h"
+#include "ncd/Simulator/Im2col.h"
 
 #include <bit>
 #include <mutex>
@@ -116,11 +116,17 @@ Error SimulatorDevice::encodeTensorMap(const TensorMapSpec &spec,
       .sizes = spec.sizes,
       .byteStrides = spec.byteStrides,
       .box = spec.box,
-      .elementStrides = std::vector<uint32_t>(spec.sizes.size(), 1),
+      .elementStrides = spec.steps,
       .swizzling = Spec::Swizzle(cuda::encodeSwizzle(spec.swizzleBytes)),
       .l2Promotion = uint32_t(cuda::encodeL2Promotion(spec.l2PromotionBytes))};
   map.size = map.data.size();
-  return use([&](sim::Machine &) { map.data = sim::encodeTensorMap(request); });
+  return use([&](sim::Machine &) {
+    map.data = spec.lower.empty()
+                   ? sim::encodeTensorMap(request)
+                   : sim::encodeIm2colMap(request,
+                                          {spec.lower, spec.upper,
+                                           spec.box.front(), spec.box.back()});
+  });
 }
 
 static sim::Dim3 toDim3(const std::array<uint32_t, 3> &sizes) {

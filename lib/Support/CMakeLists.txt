@@ -1,1 +1,1 @@
-ncd_add_library(NCDSupport IndexAlgebra.cpp Interval.cpp ScanLoop.cpp)
+ncd_add_library(NCDSupport IndexAlgebra.cpp Interval.cpp Odometer.cpp ScanLoop.cpp)

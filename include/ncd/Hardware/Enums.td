@@ -10,6 +10,6 @@ def Unit : I32Enum<"Unit", "the instructions of a contraction", [
 
 def Engine : I32Enum<"Engine", "what moves the bytes of a copy", [
     I32EnumCase<"Threads", 0, "threads">, I32EnumCase<"Async", 1, "async">,
-    I32EnumCase<"Tma", 2, "tma">]> {
+    I32EnumCase<"Gather", 2, "gather">, I32EnumCase<"Tma", 3, "tma">]> {
   let cppNamespace = "::ncd";
 }

@@ -24,6 +24,9 @@ struct Roles {
   /// is 0 if no producer fits, and what one of a producer's warpgroup keeps.
   int64_t launchRegisters = 0, registers = 0, producerRegisters = 0;
 
+  /// Lets a producer's warpgroup keep the registers to compute addresses with.
+  void leaveRoomToGather(const Launch &launch);
+
   /// The most columns for one `wgmma`, whose sums must fit the registers that a
   /// thread starts with.
   int64_t getWidestInstruction() const;

@@ -60,6 +60,11 @@ struct TensorMapParameter {
   unsigned swizzleBytes = 0;
   /// 0, 64, 128 or 256.
   unsigned l2PromotionBytes = 0;
+  /// The distance between a box's positions along each axis; none if all are 1.
+  std::vector<int64_t> steps;
+  /// Only for an im2col map, whose box is one column of pixels: its corners
+  /// along all the axes but the first and the last.
+  std::vector<int64_t> lower, upper;
 };
 
 using Parameter =
@@ -77,7 +82,7 @@ struct Launch {
 struct Bundle {
   /// The newest format that `parse` reads. `print` writes the oldest that holds
   /// the bundle.
-  static constexpr int64_t kVersion = 2;
+  static constexpr int64_t kVersion = 3;
   static constexpr uint64_t kMaxFileBytes = uint64_t(1) << 33;
 
   std::string name;

@@ -36,6 +36,10 @@ struct TensorMapSpec {
   unsigned l2PromotionBytes = 0;
   /// Other elements are only moved, but a copy may add these.
   bool isF32 = false;
+  std::vector<uint32_t> steps;
+  /// The corners of an im2col map. The first of its `box` is then the channels
+  /// of a pixel, and the last the pixels of a column.
+  std::vector<int32_t> lower, upper;
 };
 
 /// The bytes of one kernel parameter; a tensor map needs them all.

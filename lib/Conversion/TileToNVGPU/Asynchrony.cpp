@@ -6,6 +6,7 @@
 
 #include "mlir/Conversion/LLVMCommon/MemRefBuilder.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace ncd::tile;
@@ -38,6 +39,43 @@ void Distributor::emit(BarrierOp op) {
 // Rings
 //===----------------------------------------------------------------------===//
 
+static bool isGather(Operation *op) {
+  auto copy = dyn_cast<CopyOp>(op);
+  return copy && copy.getEngine() == Engine::Gather;
+}
+
+bool ncd::tile::hasGathers(KernelOp kernel) {
+  return kernel
+      .walk([](Operation *op) { return WalkResult(failure(isGather(op))); })
+      .wasInterrupted();
+}
+
+static bool isInProducer(Operation *op) {
+  auto roles = op->getParentOfType<RolesOp>();
+  return roles && roles.getProducer().isAncestor(op->getParentRegion());
+}
+
+/// The ops that use the slots which ops of type `Take` take from a ring.
+template <typename Take>
+static SmallVector<Operation *> getSlotUsers(Value ring) {
+  SmallVector<Operation *> users;
+  for (Operation *take : ring.getUsers())
+    if (isa<Take>(take))
+      for (Operation *slot : take->getUsers())
+        if (isa<SlotOp>(slot))
+          llvm::append_range(users, slot->getUsers());
+  return users;
+}
+
+/// Of a producer's threads, only one speaks to TMA.
+void Distributor::asOneProducer(function_ref<void()> body) {
+  if (!hasGathers(kernel))
+    return body();
+  b.when(b.compare(CmpIPredicate::eq, warp, 0), [&] {
+    b.when(NVVM::ElectSyncOp::create(b, b.getI1Type(), Value()), body);
+  });
+}
+
 void Distributor::emit(RingOp op) {
   int64_t slots = op.getType().getSlots();
   auto offset = static_cast<int64_t>(op.getOffset().value_or(0));
@@ -52,7 +90,10 @@ void Distributor::emit(RingOp op) {
   if (!op.getType().getSignalled())
     return;
   int64_t readers = kernel.warps() * (op.getMulticast() ? kernel.cluster() : 1);
-  std::array<int64_t, 2> arrivals{1, readers};
+  // All the threads of a producer arrive at all its rings. Otherwise one could
+  // fall two phases behind on a ring, and take the third for the first.
+  int64_t gatherers = hasGathers(kernel) ? WarpsPerGroup * WarpSize : 0;
+  std::array<int64_t, 2> arrivals{1 + gatherers, readers};
   if (op.getOutward())
     std::swap(arrivals[0], arrivals[1]);
   b.when(b.compare(CmpIPredicate::eq, thread, 0), [&] {
@@ -102,28 +143,45 @@ void Distributor::emit(AcquireOp op) {
   bind(op, {takeSlot(op.getRing(), RingSide::Filling)});
   auto ring = op.getRing().getDefiningOp<RingOp>();
   if (ring.getType().getSignalled() && !ring.getOutward())
-    nvgpu::MBarrierArriveExpectTxOp::create(
-        b, rings[op.getRing()][RingSide::Filling].barriers,
-        b.index({{}, static_cast<int64_t>(op.getBytes())}),
-        b.index({getOne(op)}), Value());
+    asOneProducer([&] {
+      nvgpu::MBarrierArriveExpectTxOp::create(
+          b, rings[op.getRing()][RingSide::Filling].barriers,
+          b.index({{}, static_cast<int64_t>(op.getBytes())}),
+          b.index({getOne(op)}), Value());
+    });
 }
 
 void Distributor::emit(AwaitOp op) {
   bind(op, {takeSlot(op.getRing(), RingSide::Reading)});
+  // cp.async writes in the generic proxy, and wgmma reads in the other.
+  if (llvm::any_of(getSlotUsers<AcquireOp>(op.getRing()), isGather))
+    fenceAsyncProxy();
 }
 
 /// Whether only wgmma reads the ring's slots. Waiting for it joins the lanes.
 static bool isReadByWarpgroups(Value ring) {
-  for (Operation *await : ring.getUsers())
-    if (isa<AwaitOp>(await))
-      for (Operation *slot : await->getUsers())
-        if (isa<SlotOp>(slot) &&
-            !llvm::all_of(slot->getUsers(), llvm::IsaPred<StartOp>))
-          return false;
-  return true;
+  return llvm::all_of(getSlotUsers<AwaitOp>(ring), llvm::IsaPred<StartOp>);
+}
+
+static Value getBarrier(ThreadBuilder &b, const RingSide &side, Value slot) {
+  return b.cast<LLVM::IntToPtrOp>(
+      b.getType<LLVM::LLVMPointerType>(SharedSpace),
+      nvgpu::MBarrierGetOp::create(b, b.getI32Type(), side.barriers,
+                                   b.index({slot})));
 }
 
 void Distributor::emit(ReleaseOp op) {
+  if (isInProducer(op)) {
+    const RingSide &side = rings[op.getRing()][RingSide::Filling];
+    // This holds the phase open until the thread's copies have arrived.
+    if (llvm::any_of(getSlotUsers<AcquireOp>(op.getRing()), isGather))
+      NVVM::CpAsyncMBarrierArriveOp::create(
+          b, getBarrier(b, side, getOne(op.getToken())), /*noinc=*/false);
+    nvgpu::MBarrierArriveOp::create(b, b.getType<nvgpu::MBarrierTokenType>(),
+                                    side.barriers,
+                                    b.index({getOne(op.getToken())}));
+    return;
+  }
   bool alone = isInAdder(op);
   bool fills = !alone && op.getRing().getDefiningOp<RingOp>().getOutward();
   if (fills || (!alone && !isReadByWarpgroups(op.getRing()))) {
@@ -156,11 +214,10 @@ void Distributor::emit(ReleaseOp op) {
 // TMA
 //===----------------------------------------------------------------------===//
 
-/// Calls back with the shared memory and the coordinates, innermost first, of
-/// each box in a run of the tile's rows.
+/// Calls back for each box in a run of the tile's rows. Its coordinates and its
+/// taps start from the innermost.
 void Distributor::forEachBox(AccessOpInterface access, Value buffer,
-                             Sum firstRow, int64_t rows,
-                             function_ref<void(Value, Values)> callback) {
+                             Sum firstRow, int64_t rows, BoxCallback callback) {
   const auto &[map, parameter] = maps[access];
   MemRefType box =
       cast<nvgpu::TensorMapDescriptorType>(parameter.getType()).getTensor();
@@ -168,33 +225,58 @@ void Distributor::forEachBox(AccessOpInterface access, Value buffer,
   unsigned last = type.getShape().size() - 1;
   int64_t width = type.getPanelBytes();
 
-  IndexEvaluator evaluator(b, {}, access.getSymbols());
+  IndexEvaluator evaluator(b, type.getShape(), access.getSymbols());
   moveTo(evaluator, Layout(), access.getSymbols(), 0);
-  Values starts;
-  for (const TensorMapAxis &axis : map.axes) {
-    // An index from data may be far outside, and must not wrap back in.
-    Type exact = evaluator.getExactType(axis.start);
-    Value start = b.materialize(evaluator.evaluate(axis.start, exact), exact);
-    starts.push_back(exact.isInteger(32) ? start : b.clamp(start));
-  }
+  // An index from data may be far outside, and must not wrap back in.
+  auto evaluate = [&](AffineExpr expr) {
+    Type exact = evaluator.getExactType(expr);
+    Value value = b.materialize(evaluator.evaluate(expr, exact), exact);
+    return exact.isInteger(32) ? value : b.clamp(value);
+  };
+  evaluator.dimValues.resize(last + 1);
+  Values origin = llvm::map_to_vector(map.axes, [&](const TensorMapAxis &axis) {
+    return evaluate(axis.start);
+  });
   for (int64_t column = 0; column < type.getShape()[last];
        column += map.boxColumns)
     for (int64_t row = firstRow.offset; row < firstRow.offset + rows;
          row += map.boxRows) {
-      Values at;
-      for (auto [axis, start] : llvm::reverse(llvm::zip(map.axes, starts))) {
+      evaluator.dimValues.front() = {firstRow.base, row};
+      Values at, taps;
+      for (auto [axis, start] : llvm::reverse(llvm::zip(map.axes, origin))) {
         Sum sum{start, axis.tileDim == last ? column : 0};
-        if (axis.tileDim && axis.tileDim != last)
-          sum = {b.add(start, firstRow.base), row};
+        if (map.isIm2col() && axis.tileDim != last)
+          sum = {evaluate(axis.start)};
+        else if (axis.tileDim && axis.tileDim != last)
+          sum = {b.add(start, b.scale(firstRow.base, axis.step)),
+                 row * axis.step};
         at.push_back(b.index(sum));
+        if (axis.tap)
+          taps.push_back(b.resize(evaluate(axis.tap), b.getI16Type()));
       }
       int64_t across = column * getByteWidth(type.getElementType());
       Value first = b.advance(
           getOne(buffer),
           {b.scale(firstRow.base, width),
            (across / width * type.getRows() + row) * width + across % width});
-      callback(b.view(first, box.getShape(), box.getElementType()), at);
+      callback(b.view(first, box.getShape(), box.getElementType()), at, taps);
     }
+}
+
+// For the copies that `nvgpu` lacks, these take its operands apart again.
+
+static Value unwrap(Value value) {
+  return value.getDefiningOp<UnrealizedConversionCastOp>().getOperand(0);
+}
+
+static Value getPointer(ThreadBuilder &b, Value memory) {
+  return MemRefDescriptor(unwrap(memory)).alignedPtr(b, b.getLoc());
+}
+
+static Values narrow(ThreadBuilder &b, const Values &indices) {
+  return llvm::map_to_vector(indices, [&](Value index) -> Value {
+    return arith::IndexCastOp::create(b, b.getI32Type(), index);
+  });
 }
 
 void Distributor::emitTmaCopy(CopyOp op) {
@@ -202,7 +284,7 @@ void Distributor::emitTmaCopy(CopyOp op) {
                      .getDefiningOp<SlotOp>()
                      .getToken()
                      .getDefiningOp<AcquireOp>();
-  Value full = rings[acquire.getRing()][RingSide::Filling].barriers;
+  const RingSide &full = rings[acquire.getRing()][RingSide::Filling];
   int64_t shares = op.getMulticast() ? kernel.cluster() : 1;
   Value mask =
       shares > 1 ? b.integer(b.getI16Type(), (1 << shares) - 1) : Value();
@@ -211,35 +293,34 @@ void Distributor::emitTmaCopy(CopyOp op) {
   if (shares > 1)
     firstRow =
         b.scale(NVVM::BlockInClusterIdXOp::create(b, b.getI32Type()), rows);
-  auto copy = [&](Value to, const Values &at) {
-    nvgpu::TmaAsyncLoadOp::create(b, to, full, maps[op].descriptor, at,
-                                  b.index({getOne(acquire)}), mask, Value());
+  auto copy = [&](Value to, const Values &at, const Values &taps) {
+    if (taps.empty())
+      return void(nvgpu::TmaAsyncLoadOp::create(
+          b, to, full.barriers, maps[op].descriptor, at,
+          b.index({getOne(acquire)}), mask, Value()));
+    NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
+        b,
+        b.cast<LLVM::AddrSpaceCastOp>(
+            b.getType<LLVM::LLVMPointerType>(ClusterSpace), getPointer(b, to)),
+        unwrap(maps[op].descriptor), narrow(b, at),
+        getBarrier(b, full, getOne(acquire)), taps, mask, Value(),
+        NVVM::TMALoadMode::IM2COL, /*isCTAOnly=*/false,
+        NVVM::CTAGroupKindAttr(), Value());
   };
-  forEachBox(op, op.getBuffer(), {firstRow}, rows, copy);
-}
-
-/// `nvgpu` has no reducing copy, so this takes its operands apart again.
-static void addBox(ThreadBuilder &b, Value from, Value descriptor,
-                   const Values &at) {
-  auto unwrap = [](Value value) {
-    return value.getDefiningOp<UnrealizedConversionCastOp>().getOperand(0);
-  };
-  auto coordinates = llvm::map_to_vector(at, [&](Value index) -> Value {
-    return arith::IndexCastOp::create(b, b.getI32Type(), index);
-  });
-  NVVM::CpAsyncBulkTensorReduceOp::create(
-      b, unwrap(descriptor),
-      MemRefDescriptor(unwrap(from)).alignedPtr(b, b.getLoc()),
-      NVVM::TMAReduxKind::ADD, NVVM::TMAStoreMode::TILE, coordinates, Value());
+  asOneProducer(
+      [&] { forEachBox(op, op.getBuffer(), {firstRow}, rows, copy); });
 }
 
 void Distributor::emit(CopyOutOp op) {
   LayoutAttr layout = op.getLayoutAttr();
   // A branch here would make ptxas doubt that an enclosing loop is uniform.
   Value first = b.compare(CmpIPredicate::eq, layout ? lane : thread, 0);
-  auto copy = [&](Value from, const Values &at) {
+  auto copy = [&](Value from, const Values &at, const Values &) {
     if (op.getAdd())
-      return addBox(b, from, maps[op].descriptor, at);
+      return void(NVVM::CpAsyncBulkTensorReduceOp::create(
+          b, unwrap(maps[op].descriptor), getPointer(b, from),
+          NVVM::TMAReduxKind::ADD, NVVM::TMAStoreMode::TILE, narrow(b, at),
+          Value()));
     nvgpu::TmaAsyncStoreOp::create(b, from, maps[op].descriptor, at, first);
   };
   if (!layout) {
@@ -298,7 +379,20 @@ void Distributor::emitConsumer(RolesOp op) {
            [&] { takeTurn(); });
 }
 
+void Distributor::emitGatherer(RolesOp op) {
+  llvm::SaveAndRestore own(warp, b.digit(warp, 1, WarpsPerGroup));
+  emit(op.getProducer().front());
+  // No thread ends with copies in flight.
+  nvgpu::DeviceAsyncWaitOp::create(
+      b, nvgpu::DeviceAsyncCreateGroupOp::create(b, ValueRange()),
+      b.getI32IntegerAttr(0));
+}
+
 void Distributor::emit(RolesOp op) {
+  Roles budget = kernel.getRoles();
+  bool gathers = hasGathers(kernel);
+  if (gathers)
+    budget.leaveRoomToGather(kernel.getLaunch());
   if (kernel.cluster() > 1) {
     NVVM::FenceMbarrierInitOp::create(b);
     NVVM::ClusterArriveOp::create(b, UnitAttr());
@@ -313,11 +407,9 @@ void Distributor::emit(RolesOp op) {
   for (bool producer : {true, false}) {
     ThreadBuilder::Scope scope(b, producer ? roles.thenBlock()
                                            : roles.elseBlock());
-    if (kernel.getRoles().producerWarps == WarpsPerGroup)
+    if (budget.producerWarps == WarpsPerGroup)
       NVVM::SetMaxRegisterOp::create(
-          b,
-          producer ? kernel.getRoles().producerRegisters
-                   : kernel.getRoles().registers,
+          b, producer ? budget.producerRegisters : budget.registers,
           producer ? NVVM::SetMaxRegisterAction::decrease
                    : NVVM::SetMaxRegisterAction::increase);
     auto runAlone = [&](int64_t number, function_ref<void()> body) {
@@ -329,7 +421,10 @@ void Distributor::emit(RolesOp op) {
       emitConsumer(op);
       continue;
     }
-    runAlone(0, [&] { emit(op.getProducer().front()); });
+    if (gathers)
+      emitGatherer(op);
+    else
+      runAlone(0, [&] { emit(op.getProducer().front()); });
     if (!op.getAdder().empty())
       runAlone(1, [&] {
         emit(op.getAdder().front());

@@ -238,12 +238,15 @@ private:
   void emit(SettleOp op);
 
   // Asynchrony.cpp
+  using BoxCallback = llvm::function_ref<void(
+      mlir::Value memory, const Values &coordinates, const Values &taps)>;
   void fenceAsyncProxy();
   mlir::Value takeSlot(mlir::Value ring, RingSide::Kind side);
   void forEachBox(AccessOpInterface access, mlir::Value buffer, Sum firstRow,
-                  int64_t rows,
-                  llvm::function_ref<void(mlir::Value, Values)> callback);
+                  int64_t rows, BoxCallback callback);
+  void asOneProducer(llvm::function_ref<void()> body);
   void emitTmaCopy(CopyOp op);
+  void emitGatherer(RolesOp op);
   void takeTurn();
   void passTurn();
   void emitConsumer(RolesOp op);
@@ -282,6 +285,9 @@ private:
   llvm::SmallVector<AsyncCopy> unissued;
   bool uncommitted = false;
 };
+
+/// Whether a kernel's producer is a whole warpgroup, which gathers.
+bool hasGathers(KernelOp kernel);
 
 /// The counters that each block of a chain publishes.
 int64_t countProgressWords(KernelOp kernel);

@@ -3,6 +3,7 @@
 #include "Distributor.h"
 
 #include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 #include <numeric>
 
@@ -71,6 +72,7 @@ void Distributor::forEachRun(AccessOpInterface access, const Layout &layout,
   bool manyRuns =
       isa<CopyOp>(*access) && layout.count(Source::Register) >= 8 * width;
   IndexEvaluator evaluator(b, access.getTileShape(), access.getSymbols());
+  SmallVector<AffineExpr> joined = getJoinedIndices(access);
   for (int64_t first = 0; first < layout.count(Source::Register); ++first) {
     if (layout.splitRegister(first)[dim] % width != 0 ||
         getPresence(layout, access.getTileShape(), first).never)
@@ -94,8 +96,7 @@ void Distributor::forEachRun(AccessOpInterface access, const Layout &layout,
           b.both(guard, b.compare(CmpIPredicate::sge, sum.base, -sum.offset));
     }
     auto indices = llvm::map_to_vector(
-        access.getIndices().getResults(),
-        [&](AffineExpr e) { return evaluator.evaluate(e, type); });
+        joined, [&](AffineExpr e) { return evaluator.evaluate(e, type); });
     auto elements = llvm::map_to_vector(llvm::seq(width), [&](int64_t step) {
       return first + step * layout.getRegisterStride(dim);
     });
@@ -197,6 +198,14 @@ void Distributor::emit(CopyOp op) {
   Type type = b.getRegisterType(op.getBuffer().getType().getElementType());
   unsigned last = layout.getRank() - 1;
   bool readOnly = isReadOnly(op.getArray());
+  // A producer has too few registers to keep many runs' addresses through its
+  // loop, so it is made to compute them anew in each step.
+  constexpr int64_t FewRuns = 8;
+  bool forgets =
+      op.getEngine() == Engine::Gather &&
+      layout.count(Source::Register) > FewRuns * layout[last].getThreadRun();
+  llvm::SaveAndRestore own(lane, forgets ? b.digit(b.pin(lane)[0], 1, WarpSize)
+                                         : lane);
   Value owner = b.both(isOwner(layout), predicate);
   // A batch of loads goes out before the first store waits for one.
   constexpr size_t Batch = 16;

@@ -137,11 +137,16 @@ Value Outliner::createTensorMap(AccessOpInterface access, BufferType buffer,
     return result;
   };
   SmallVector<OpFoldResult> sizes, strides;
-  SmallVector<int64_t> box;
+  SmallVector<int64_t> box, steps, lower, upper;
   for (const TensorMapAxis &axis : map.axes) {
-    sizes.push_back(product(axis.firstDim, axis.lastDim + 1));
+    steps.push_back(axis.step);
+    if (axis.tap) {
+      lower.push_back(axis.lower);
+      upper.push_back(axis.upper);
+    }
+    sizes.push_back(product(axis.firstDim, axis.endDim));
     requireAddressable(sizes.back());
-    strides.push_back(product(axis.lastDim + 1, dims.size()));
+    strides.push_back(product(axis.endDim, dims.size()));
     box.push_back(&axis == &map.axes.back() ? map.boxColumns
                   : axis.tileDim            ? map.boxRows
                                             : 1);
@@ -175,10 +180,17 @@ Value Outliner::createTensorMap(AccessOpInterface access, BufferType buffer,
       nvgpu::TensorMapL2PromoKind::L2PROMO_128B,
       nvgpu::TensorMapOOBKind::OOB_ZERO,
       nvgpu::TensorMapInterleaveKind::INTERLEAVE_NONE);
-  return nvgpu::TmaCreateDescriptorOp::create(
+  auto descriptor = nvgpu::TmaCreateDescriptorOp::create(
       host, type, view, llvm::map_to_vector(box, [&](int64_t size) -> Value {
         return arith::ConstantIndexOp::create(host, size);
       }));
+  if (*llvm::max_element(steps) > 1)
+    descriptor->setAttr("ncd.steps", host.getDenseI64ArrayAttr(steps));
+  if (map.isIm2col()) {
+    descriptor->setAttr("ncd.lower", host.getDenseI64ArrayAttr(lower));
+    descriptor->setAttr("ncd.upper", host.getDenseI64ArrayAttr(upper));
+  }
+  return descriptor;
 }
 
 LogicalResult Outliner::bindTensorMaps(Distributor &distributor) {

@@ -11,6 +11,7 @@ ncd_add_library(NCDTileAnalysis
   Analysis/HostValues.cpp
   Analysis/Intervals.cpp
   Analysis/SharedMemory.cpp
+  Analysis/TensorMaps.cpp
   LINK NCDSupport NCDTile
 )
 
@@ -19,6 +20,7 @@ ncd_add_library(NCDTileTransforms
   Transforms/AssignLayouts.cpp
   Transforms/ChooseUnits.cpp
   Transforms/ExpandConversions.cpp
+  Transforms/Gathering.cpp
   Transforms/GuardAlignment.cpp
   Transforms/HoistReductions.cpp
   Transforms/Map.cpp

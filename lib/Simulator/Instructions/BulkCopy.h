@@ -77,7 +77,8 @@ private:
 /// The qualifiers and trailing operands of a bulk instruction.
 struct BulkForm {
   explicit BulkForm(Decoder &d);
-  void finish(Decoder &d, Handler run, const std::string &form) const;
+  void finish(Decoder &d, Handler run, const std::string &form,
+              unsigned im2colOffsets = 0) const;
 
   bool loads, hasPolicy;
 };

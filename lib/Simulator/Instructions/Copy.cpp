@@ -255,12 +255,16 @@ BulkForm::BulkForm(Decoder &d) {
   d.is.op = d.take("multicast::cluster") ? BulkCopy::multicast : 0;
 }
 
-void BulkForm::finish(Decoder &d, Handler run, const std::string &form) const {
+void BulkForm::finish(Decoder &d, Handler run, const std::string &form,
+                      unsigned im2colOffsets) const {
   std::string name =
       concat(d.is.scope == MemoryScope::None ? "cp" : "cp.reduce",
              ".async.bulk", form);
   if (loads)
     d.address(d.next());
+  if (im2colOffsets)
+    for (const Operand &offset : d.getItems(d.next(), im2colOffsets))
+      d.use(offset, Type::U16);
   bool multicasts = d.is.op == BulkCopy::multicast;
   if (multicasts)
     d.use(d.next(), Type::B16);

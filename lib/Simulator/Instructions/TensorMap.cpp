@@ -1,6 +1,7 @@
 //===- TensorMap.cpp - Tensor maps, and the copies that use them ----------===//
 
 #include "Instructions/BulkCopy.h"
+#include "ncd/Simulator/Im2col.h"
 
 namespace ncd::sim {
 namespace {
@@ -15,10 +16,13 @@ struct Encoding {
   uint32_t unused;
   uint32_t magic;
   uint64_t sizes[maxRank], strides[maxRank];
+  /// In im2col mode the first is a pixel's channels, and the last a column's
+  /// pixels. The corners are those of the dimensions between.
   uint16_t box[maxRank];
+  int16_t lower[maxRank - 2], upper[maxRank - 2];
   uint8_t steps[maxRank];
-  uint8_t rank, elementType, interleave, swizzle, fillsNaN;
-  uint8_t padding[12];
+  uint8_t rank, elementType, interleave, swizzle;
+  uint8_t fillsNaN : 1, im2col : 1, padding : 6;
 };
 static_assert(sizeof(Encoding) == sizeof(TensorMap));
 
@@ -120,6 +124,38 @@ TensorMap encodeTensorMap(const TensorMapSpec &spec) {
   return std::bit_cast<TensorMap>(map);
 }
 
+/// The bits of a corner, and of an offset, in im2col mode.
+static unsigned getPixelBits(size_t rank) {
+  return rank == 3 ? 16 : rank == 4 ? 8 : 5;
+}
+
+TensorMap encodeIm2colMap(TensorMapSpec spec, const PixelBox &box) {
+  size_t rank = spec.sizes.size();
+  require(rank >= 3 && rank <= maxRank,
+          "an im2col map's rank must be from 3 to 5, not ", rank);
+  require(box.lower.size() == rank - 2 && box.upper.size() == rank - 2,
+          "the corners must match the rank of ", rank);
+  require(box.pixels >= 1 && box.pixels <= 1024,
+          "a column must have from 1 to 1024 pixels, not ", box.pixels);
+  spec.box.assign(rank, 1);
+  spec.box[0] = box.channels;
+  auto map = std::bit_cast<Encoding>(encodeTensorMap(spec));
+  map.im2col = true;
+  map.box[rank - 1] = box.pixels;
+  int32_t limit = 1 << (getPixelBits(rank) - 1);
+  for (size_t dim = 0; dim < rank - 2; ++dim) {
+    for (int32_t corner : {box.lower[dim], box.upper[dim]})
+      require(corner >= -limit && corner < limit, "at rank ", rank,
+              " a corner must be from ", -limit, " to ", limit - 1, ", not ",
+              corner);
+    require(int64_t(spec.sizes[dim + 1]) + box.upper[dim] > box.lower[dim],
+            "the bounding box is empty along dimension ", dim + 1);
+    map.lower[dim] = int16_t(box.lower[dim]);
+    map.upper[dim] = int16_t(box.upper[dim]);
+  }
+  return std::bit_cast<TensorMap>(map);
+}
+
 //===----------------------------------------------------------------------===//
 // Copies
 //===----------------------------------------------------------------------===//
@@ -128,13 +164,19 @@ TensorMap encodeTensorMap(const TensorMapSpec &spec) {
 static bool isWellFormed(const Encoding &map) {
   if (map.magic != Encoding::signature || map.rank < 1 || map.rank > maxRank ||
       Element(map.elementType) > Element::TF32Ftz || map.swizzle > 3 ||
+      (map.im2col && map.rank < 3) ||
       map.strides[0] != getBytes(Element(map.elementType)))
     return false;
   for (unsigned dim = 0; dim < map.rank; ++dim)
-    if (!map.steps[dim] || !map.box[dim] || map.box[dim] > 256 ||
-        map.sizes[dim] >> 33)
+    if (!map.steps[dim] || !map.box[dim] || map.sizes[dim] >> 33 ||
+        map.box[dim] > (map.im2col && dim > 0 ? 1024 : 256))
       return false;
   return map.interleave || map.box[0] * map.strides[0] % 16 == 0;
+}
+
+/// A load has no operation, so `Mode::imm` is free to hold its mode.
+static bool isIm2col(const Instruction &i) {
+  return i.is.in != Space::Global && i.is.imm;
 }
 
 static Encoding fetchMap(Warp &w, unsigned lane, Address at) {
@@ -161,6 +203,10 @@ static Encoding fetchMap(Warp &w, unsigned lane, Address at) {
 static void checkUse(Warp &w, unsigned lane, const Encoding &map,
                      std::span<const int32_t> corner, bool loads) {
   auto ty = Element(map.elementType);
+  if (map.im2col != isIm2col(w.getCurrent()))
+    w.fail(FaultKind::InvalidOperand,
+           "one of the copy and its tensor map is tiled, and the other im2col",
+           lane);
   if (map.rank != corner.size())
     w.fail(FaultKind::InvalidOperand,
            concat("the copy has ", corner.size(),
@@ -246,6 +292,57 @@ static void copyBox(Warp &w, unsigned lane, const Encoding &map,
   }
 }
 
+/// The first pixel is at `corner`. Each next is a step further through the
+/// bounding box, and after its last comes the first of the next image. All are
+/// read at the same offsets from there.
+static void copyColumn(Warp &w, unsigned lane, const Encoding &map,
+                       std::span<const int32_t> corner) {
+  const Instruction &i = w.getCurrent();
+  unsigned images = map.rank - 1;
+  unsigned firstOffset =
+      i.numUses - (map.rank - 2) - (i.is.op == BulkCopy::multicast);
+  auto isInBox = [&](unsigned dim, int64_t at) {
+    return at >= map.lower[dim - 1] &&
+           at < int64_t(map.sizes[dim]) + map.upper[dim - 1];
+  };
+  int64_t at[maxRank], offsets[maxRank] = {};
+  std::ranges::copy(corner, at);
+  for (unsigned dim = 1; dim < images; ++dim) {
+    offsets[dim] =
+        w.getClean<uint16_t>(i.use(firstOffset + dim - 1), lane, "an offset");
+    if (offsets[dim] >> getPixelBits(map.rank))
+      w.fail(FaultKind::InvalidOperand,
+             concat("the offset ", offsets[dim], " has more than ",
+                    getPixelBits(map.rank), " bits"),
+             lane);
+    if (!isInBox(dim, at[dim]))
+      w.fail(FaultKind::InvalidOperand,
+             concat("the column starts at ", at[dim], " along dimension ", dim,
+                    ", outside the bounding box"),
+             lane);
+  }
+  const BulkCopy::Row inside = getRow(map, corner[0]);
+  BulkCopy copy(w, lane, uint64_t(map.box[images]) * inside.bytes, 128,
+                std::nullopt);
+  for (uint32_t pixel = 0; pixel < map.box[images]; ++pixel) {
+    BulkCopy::Row row = inside;
+    row.offset = pixel * row.bytes;
+    for (unsigned dim = 1; dim <= images; ++dim) {
+      uint64_t index = at[dim] + offsets[dim];
+      row.global += index * map.strides[dim];
+      if (index >= map.sizes[dim])
+        row.end = 0;
+    }
+    copy.copyRow(row);
+    for (unsigned dim = 1;; ++dim) {
+      at[dim] += map.steps[dim];
+      if (dim == images || isInBox(dim, at[dim]))
+        break;
+      at[dim] = map.lower[dim - 1];
+    }
+  }
+}
+
 static void runTensorCopy(Warp &w, const Instruction &i, Mask active) {
   bool loads = i.is.in != Space::Global;
   unsigned which = loads ? 1 : 0;
@@ -257,15 +354,19 @@ static void runTensorCopy(Warp &w, const Instruction &i, Mask active) {
           i.use(i.addresses[which].use + 1 + dim), l, "a coordinate");
     std::span<const int32_t> corner(coordinates, i.is.count);
     checkUse(w, l, map, corner, loads);
-    copyBox(w, l, map, corner);
+    (map.im2col ? copyColumn : copyBox)(w, l, map, corner);
     w.home.noteVariant(w, map.swizzle);
   }
 }
 
 void decodeTensorCopy(Decoder &d) {
   d.is.count = d.requireOneOf({"1d", "2d", "3d", "4d", "5d"}) + 1;
-  d.take("tile");
+  bool im2col = !d.take("tile") && d.take("im2col");
   BulkForm form(d);
+  if (im2col && (!form.loads || d.is.count < 3))
+    d.invalid(".im2col is for loads of 3 dimensions or more");
+  if (form.loads)
+    d.is.imm = im2col;
   if (form.loads)
     d.address(d.next());
   const Operand &tensor = d.next();
@@ -276,7 +377,8 @@ void decodeTensorCopy(Decoder &d) {
     d.use(coordinate, Type::S32);
   if (!form.loads)
     d.address(d.next());
-  form.finish(d, runTensorCopy, ".tensor %");
+  form.finish(d, runTensorCopy, im2col ? ".tensor.im2col %" : ".tensor %",
+              im2col ? d.is.count - 2 : 0);
 }
 
 } // namespace ncd::sim

@@ -10,6 +10,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Context.h"
+#include "ncd/Simulator/Im2col.h"
 
 #include <cstdio>
 #include <cstdlib>
@@ -369,6 +370,37 @@ Result cuTensorMapEncodeTiled(void *map, uint32_t type, uint32_t rank,
                                          TensorMapSpec::Swizzle(swizzle),
                                          promotion,
                                          TensorMapSpec::Fill(fill)});
+    std::memcpy(map, encoded.data(), encoded.size());
+    return SUCCESS;
+  });
+}
+
+Result cuTensorMapEncodeIm2col(void *map, uint32_t type, uint32_t rank,
+                               void *base, const uint64_t *sizes,
+                               const uint64_t *strides, const int *lower,
+                               const int *upper, uint32_t channels,
+                               uint32_t pixels, const uint32_t *steps,
+                               uint32_t interleave, uint32_t swizzle,
+                               uint32_t promotion, uint32_t fill) {
+  return inContext([&](Context &) {
+    if (reinterpret_cast<uintptr_t>(map) % 64 || rank < 3 || rank > 5)
+      throw Fault(
+          FaultKind::InvalidTensorMap,
+          "the map must be aligned to 64 bytes, and its rank from 3 to 5");
+    TensorMap encoded = encodeIm2colMap({TensorMapSpec::Type(type),
+                                         reinterpret_cast<uintptr_t>(base),
+                                         {sizes, sizes + rank},
+                                         {strides, strides + rank - 1},
+                                         {},
+                                         {steps, steps + rank},
+                                         TensorMapSpec::Interleave(interleave),
+                                         TensorMapSpec::Swizzle(swizzle),
+                                         promotion,
+                                         TensorMapSpec::Fill(fill)},
+                                        {{lower, lower + rank - 2},
+                                         {upper, upper + rank - 2},
+                                         channels,
+                                         pixels});
     std::memcpy(map, encoded.data(), encoded.size());
     return SUCCESS;
   });

@@ -288,6 +288,10 @@ LogicalResult HostTranslator::visit(nvgpu::TmaCreateDescriptorOp op) {
     auto steps = static_cast<unsigned>(kind);
     return steps == 0 ? 0 : smallest << (steps - 1);
   };
+  auto getList = [&](StringRef name) {
+    auto list = op->getAttrOfType<DenseI64ArrayAttr>(name);
+    return list ? list.asArrayRef().vec() : std::vector<int64_t>();
+  };
   View view = views.lookup(op.getTensor());
   tensorMaps[op] = {view.buffer,
                     view.offset,
@@ -295,7 +299,10 @@ LogicalResult HostTranslator::visit(nvgpu::TmaCreateDescriptorOp op) {
                     view.strides,
                     getAll(op.getBoxDimensions()),
                     getBytes(type.getSwizzle(), 32),
-                    getBytes(type.getL2promo(), 64)};
+                    getBytes(type.getL2promo(), 64),
+                    getList("ncd.steps"),
+                    getList("ncd.lower"),
+                    getList("ncd.upper")};
   return success();
 }
 

@@ -151,8 +151,8 @@ TEST(Bundle, NamesTheDamage) {
     text.replace(text.find(from), from.size(), to);
     return toString(Bundle::parse(text).takeError());
   };
-  EXPECT_EQ(refusalWith("\"version\": 1", "\"version\": 3"),
-            "the bundle has format version 3, and this runtime reads up to 2; "
+  EXPECT_EQ(refusalWith("\"version\": 1", "\"version\": 4"),
+            "the bundle has format version 4, and this runtime reads up to 3; "
             "use a newer runtime, or compile again");
   EXPECT_EQ(refusalWith("f16", "f17"),
             "damaged bundle: unknown element type at bundle.buffers[0].type");

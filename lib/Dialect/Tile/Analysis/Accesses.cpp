@@ -2,6 +2,8 @@
 
 #include "ncd/Dialect/Tile/Analysis/Indexing.h"
 
+#include "ncd/Support/Odometer.h"
+
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
@@ -41,8 +43,14 @@ static Stride getStride(MemRefType array, unsigned dim) {
   return stride;
 }
 
-/// A number that divides the stride of a dimension.
-static int64_t getStrideDivisor(AccessOpInterface access, unsigned dim) {
+SmallVector<AffineExpr> ncd::tile::getJoinedIndices(AccessOpInterface access) {
+  SmallVector<AffineExpr> indices(access.getIndices().getResults());
+  for (unsigned along = 0; along < access.getTileShape().size(); ++along)
+    ncd::joinDigits(indices, access.getArray().getType().getShape(), along);
+  return indices;
+}
+
+int64_t ncd::tile::getStrideDivisor(AccessOpInterface access, unsigned dim) {
   MemRefType array = access.getArray().getType();
   bool aligned =
       dim + 1 < array.getRank() && array.isDynamicDim(array.getRank() - 1) &&
@@ -197,7 +205,7 @@ static std::optional<Ramp> getRamp(AffineExpr expr, unsigned dim, int64_t width,
 static bool allowsWidth(AccessOpInterface access, unsigned dim, int64_t width) {
   ValueRange symbols = access.getSymbols();
   Ramp offset{0, 0};
-  for (auto [index, expr] : llvm::enumerate(access.getIndices().getResults())) {
+  for (auto [index, expr] : llvm::enumerate(getJoinedIndices(access))) {
     Stride stride = getStride(access.getArray().getType(), index);
     std::optional<Ramp> ramp = getRamp(expr, dim, width, symbols);
     if (!ramp || (ramp->slope != 0 && stride.dynamic))
@@ -224,157 +232,4 @@ int64_t ncd::tile::getVectorWidth(AccessOpInterface access, unsigned dim) {
   while (width > 1 && !allowsWidth(access, dim, width))
     width /= 2;
   return width;
-}
-
-//===----------------------------------------------------------------------===//
-// Tensor maps
-//===----------------------------------------------------------------------===//
-
-static constexpr int64_t MaxBox = 256, MaxRank = 5;
-
-static bool isKnownToHost(AffineExpr expr, AccessOpInterface access) {
-  auto kernel = access->getParentOfType<KernelOp>();
-  bool known = expr.isSymbolicOrConstant();
-  for (auto [position, symbol] : llvm::enumerate(access.getSymbols()))
-    if (expr.isFunctionOfSymbol(position))
-      known &= !kernel.getRegion().isAncestor(symbol.getParentRegion());
-  return known;
-}
-
-/// One axis for each dimension of the array, if each is a start plus at most
-/// one coordinate, and the coordinates come in order.
-static FailureOr<SmallVector<TensorMapAxis>>
-splitIndices(AccessOpInterface access) {
-  MLIRContext *context = access.getContext();
-  SmallVector<TensorMapAxis> axes;
-  unsigned next = 0, rank = access.getTileShape().size();
-  for (auto [dim, index] : llvm::enumerate(access.getIndices().getResults())) {
-    TensorMapAxis &axis = axes.emplace_back();
-    axis.firstDim = axis.lastDim = dim;
-    axis.start = index;
-    if (next < rank && index.isFunctionOfDim(next)) {
-      axis.start = index - getAffineDimExpr(next, context);
-      axis.tileDim = next++;
-    }
-    axis.start = ncd::normalize(axis.start);
-    if (!axis.start.isSymbolicOrConstant())
-      return failure();
-  }
-  if (next != rank)
-    return failure();
-  return axes;
-}
-
-/// Makes an edge of the tensor map do the work of `guard`.
-static LogicalResult absorbGuard(AffineExpr guard, AccessOpInterface access,
-                                 MutableArrayRef<TensorMapAxis> axes) {
-  if (isKnownToHost(guard, access))
-    return failure();
-  for (auto [axis, index] : llvm::zip(axes, access.getIndices().getResults())) {
-    AffineExpr bound = ncd::normalize(guard + index + 1);
-    bool isLower = ncd::normalize(guard - index) == 0;
-    if (!isLower && (axis.bound || !isKnownToHost(bound, access)))
-      continue;
-    if (!isLower)
-      axis.bound = bound;
-    axis.guarded = true;
-    return success();
-  }
-  return failure();
-}
-
-/// Joins the dimensions that only select a slice, to stay within TMA's rank.
-static SmallVector<TensorMapAxis> mergeAxes(ArrayRef<TensorMapAxis> axes,
-                                            MemRefType array) {
-  auto selects = [](const TensorMapAxis &axis) {
-    return !axis.tileDim && !axis.guarded;
-  };
-  SmallVector<TensorMapAxis> merged;
-  for (const TensorMapAxis &axis : axes) {
-    int64_t size = array.getDimSize(axis.firstDim);
-    if (size == 1 && selects(axis))
-      continue;
-    if (merged.empty() || !selects(axis) || !selects(merged.back()) ||
-        ShapedType::isDynamic(size) ||
-        merged.back().lastDim + 1 != axis.firstDim) {
-      merged.push_back(axis);
-      continue;
-    }
-    merged.back().start = merged.back().start * size + axis.start;
-    merged.back().lastDim = axis.lastDim;
-  }
-  return merged;
-}
-
-/// The largest box that cuts `size` into a multiple of `shares` pieces, each a
-/// multiple of `grain` unless there is only one.
-static std::optional<int64_t> cutIntoBoxes(int64_t size, int64_t shares,
-                                           int64_t grain) {
-  if (size <= MaxBox && shares == 1)
-    return size;
-  for (int64_t box = MaxBox / grain * grain; box > 0; box -= grain)
-    if (size % (box * shares) == 0)
-      return box;
-  return std::nullopt;
-}
-
-static bool hasLegalStrides(ArrayRef<TensorMapAxis> axes,
-                            AccessOpInterface access) {
-  MemRefType array = access.getArray().getType();
-  int64_t bytes = getByteWidth(array.getElementType());
-  for (const TensorMapAxis &axis : axes) {
-    Stride stride = getStride(array, axis.lastDim);
-    int64_t size = 1;
-    for (unsigned dim = axis.firstDim; dim <= axis.lastDim; ++dim)
-      size *= array.isDynamicDim(dim) ? 1 : array.getDimSize(dim);
-    bool legal = &axis == &axes.back()
-                     ? stride.factor == 1 && !stride.dynamic && axis.tileDim
-                     : getStrideDivisor(access, axis.lastDim) * bytes % 16 == 0;
-    if (!legal || size > MaxTensorMapSize)
-      return false;
-  }
-  return true;
-}
-
-std::optional<TensorMap> ncd::tile::matchTensorMap(AccessOpInterface access,
-                                                   BufferType buffer,
-                                                   int64_t shares) {
-  MemRefType array = access.getArray().getType();
-  int64_t bytes = getByteWidth(array.getElementType());
-  unsigned minor = buffer.getShape().size() - 1;
-  if (llvm::any_of(access.getSymbols().getTypes(), isTile) ||
-      getVectorWidth(access, minor) * bytes != 16)
-    return std::nullopt;
-  FailureOr<SmallVector<TensorMapAxis>> axes = splitIndices(access);
-  if (failed(axes))
-    return std::nullopt;
-  for (AffineExpr guard : getGuards(access))
-    if (failed(absorbGuard(guard, access, *axes)))
-      return std::nullopt;
-  SmallVector<TensorMapAxis> merged = mergeAxes(*axes, array);
-  if (merged.size() > MaxRank || !hasLegalStrides(merged, access))
-    return std::nullopt;
-
-  // Each box starts a multiple of 128 bytes into the buffer.
-  int64_t panel = buffer.getPanelBytes() / bytes;
-  std::optional<int64_t> rows = cutIntoBoxes(buffer.getRows(), shares, 8);
-  std::optional<int64_t> columns = cutIntoBoxes(panel, 1, 128 / bytes);
-  if (!rows || !columns || (*columns != panel && buffer.getRows() != 1))
-    return std::nullopt;
-  return TensorMap{merged, *rows, *columns};
-}
-
-std::optional<TensorMap> ncd::tile::matchTensorMap(AccessOpInterface copy) {
-  auto kernel = copy->getParentOfType<KernelOp>();
-  auto buffer = cast<BufferType>(copy->getOperand(0).getType());
-  if (auto in = dyn_cast<CopyOp>(*copy))
-    return matchTensorMap(copy, buffer,
-                          in.getMulticast() ? kernel.cluster() : 1);
-  LayoutAttr layout = cast<CopyOutOp>(*copy).getLayoutAttr();
-  if (!layout)
-    return matchTensorMap(copy, buffer);
-  int64_t run = layout.getValue().getOwnRows(kernel.warps());
-  if (run == 0 || layout.getValue()[0].getExtent() != buffer.getRows())
-    return std::nullopt;
-  return matchTensorMap(copy, buffer, buffer.getRows() / run);
 }

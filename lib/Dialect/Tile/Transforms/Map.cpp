@@ -36,7 +36,7 @@ static SmallVector<Value> checkLengths(ImplicitLocOpBuilder &builder,
   for (AccessOpInterface access : accesses)
     for (const TensorMapAxis &axis : getOutgrowableAxes(access)) {
       Value length;
-      for (unsigned dim = axis.firstDim; dim <= axis.lastDim; ++dim) {
+      for (unsigned dim = axis.firstDim; dim < axis.endDim; ++dim) {
         Value size =
             getHostSize(access.getArray(), dim, &*builder.getInsertionPoint());
         length = length ? arith::MulIOp::create(builder, length, size) : size;

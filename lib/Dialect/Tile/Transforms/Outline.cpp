@@ -1,6 +1,7 @@
 //===- Outline.cpp - The outline of a kernel on tiles ---------------------===//
 
 #include "Outline.h"
+#include "Gathering.h"
 
 #include "ncd/Dialect/Tile/Analysis/HostValues.h"
 #include "ncd/Mapping/Scans.h"
@@ -142,7 +143,7 @@ ncd::tile::getOutgrowableAxes(AccessOpInterface access) {
         bool dynamic = false;
         int64_t bytes = getByteWidth(array.getElementType());
         for (auto [dim, size] : llvm::enumerate(array.getShape()))
-          if (dim >= axis.firstDim && dim <= axis.lastDim)
+          if (dim >= axis.firstDim && dim < axis.endDim)
             dynamic |= ShapedType::isDynamic(size);
           else if (ShapedType::isStatic(size))
             bytes *= size;
@@ -171,8 +172,9 @@ static void describeCopy(CopyOp copy, KernelOp kernel, bool box,
   buffer.kind = Outline::Buffer::Load;
   buffer.engine = box && succeeded(collectProducerSlice(copy, producer))
                       ? Engine::Tma
-                  : width >= 4 ? Engine::Async
-                               : Engine::Threads;
+                  : width < 4       ? Engine::Threads
+                  : canGather(copy) ? Engine::Gather
+                                    : Engine::Async;
   buffer.predictable = succeeded(collectSlice(
       copy.getSymbols(), copy->getParentOp(), /*allowTiles=*/true, address));
   Block::BlockArgListType ids = kernel.getBody()->getArguments();

@@ -15,8 +15,11 @@ static void planCopy(CopyOp copy, ncd::TransferChoice choice) {
   copy.setMulticast(choice.multicast);
   if (choice.engine != Engine::Threads)
     copy.setStages(choice.slots);
-  if (choice.engine == Engine::Tma)
-    copy.removeLayoutAttr();
+  if (choice.engine != Engine::Tma)
+    return;
+  copy.removeLayoutAttr();
+  if (matchTensorMap(copy).value_or(TensorMap()).isIm2col())
+    keepSymbolRanges(copy);
 }
 
 static void stageStore(StoreOp store, Engine engine) {

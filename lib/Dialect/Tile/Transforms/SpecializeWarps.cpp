@@ -1,6 +1,6 @@
-//===- SpecializeWarps.cpp - Give TMA copies warps of their own
-//------------===//
+//===- SpecializeWarps.cpp - Give copies warps of their own ---------------===//
 
+#include "Gathering.h"
 #include "Utils.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -23,7 +23,8 @@ struct Channel {
   SmallVector<Value> storage;
 };
 
-/// A lone thread that follows the control flow around some accesses.
+/// A thread, or a warpgroup that gathers, which follows the control flow around
+/// some accesses.
 struct Role {
   LogicalResult add(AccessOpInterface access);
   /// Copies what it needs of `block`, and calls `visit` in the place of each
@@ -60,6 +61,7 @@ private:
   SmallVector<Channel> channels;
   SmallVector<Outlet> outlets;
   Role producer, adder;
+  bool gathers = false;
 };
 } // namespace
 
@@ -67,14 +69,20 @@ LogicalResult Role::add(AccessOpInterface access) {
   for (Operation *op = access->getParentOp(); !isa<KernelOp>(op);
        op = op->getParentOp())
     control.insert(op);
-  return collectProducerSlice(access, needed);
+  auto copy = dyn_cast<CopyOp>(*access);
+  if (!copy || copy.getEngine() != Engine::Gather)
+    return collectProducerSlice(access, needed);
+  return success(canGather(copy) &&
+                 succeeded(collectGatherSlice(copy, needed)));
 }
 
 LogicalResult Specializer::addCopy(CopyOp copy) {
   auto [first, last] = getReaders(copy);
   if (!first || failed(producer.add(copy)))
     return copy.emitOpError("cannot move to a producer: it must be read, and "
-                            "depend on scalars only");
+                            "depend only on scalars or, to be gathered, on "
+                            "tiles that each thread can make alone");
+  gathers |= copy.getEngine() == Engine::Gather;
   for (Channel &channel : channels) {
     if (channel.firstReader != first ||
         channel.copies[0].getStages() != copy.getStages())
@@ -135,8 +143,9 @@ void Specializer::declare(Channel &channel, OpBuilder &builder) {
 void Specializer::produce(const Channel &channel, OpBuilder &builder) {
   int64_t bytes = 0;
   for (CopyOp copy : channel.copies)
-    bytes += copy.getBuffer().getType().getRows() *
-             copy.getBuffer().getType().getRowBytes();
+    if (copy.getEngine() == Engine::Tma)
+      bytes += copy.getBuffer().getType().getRows() *
+               copy.getBuffer().getType().getRowBytes();
   Location loc = channel.ring.getLoc();
   Value token = AcquireOp::create(builder, loc, channel.ring, bytes);
   for (auto [original, storage] : llvm::zip(channel.copies, channel.storage)) {
@@ -145,6 +154,8 @@ void Specializer::produce(const Channel &channel, OpBuilder &builder) {
                          SlotOp::create(builder, loc, storage, token));
     cast<CopyOp>(builder.clone(*copy, producer.mapping)).removeStagesAttr();
   }
+  if (gathers)
+    ReleaseOp::create(builder, loc, channel.ring, token);
 }
 
 void Role::follow(Block &block, OpBuilder &builder,
@@ -219,7 +230,7 @@ static void fill(Outlet outlet) {
 
 LogicalResult Specializer::run() {
   for (CopyOp copy : collect<CopyOp>(kernel))
-    if (copy.getEngine() == Engine::Tma && copy.getStages() &&
+    if (copy.getEngine() >= Engine::Gather && copy.getStages() &&
         failed(addCopy(copy)))
       return failure();
   for (StoreOp store : collect<StoreOp>(kernel)) {
@@ -259,6 +270,7 @@ LogicalResult Specializer::run() {
       if (channel.copies.back() == op)
         produce(channel, builder);
   });
+  layOutForProducer(roles.getProducer());
   for (Channel &channel : channels) {
     if (channel.ring.getDefiningOp<RingOp>().getMulticast())
       CloseOp::create(builder, channel.ring.getLoc(), channel.ring);

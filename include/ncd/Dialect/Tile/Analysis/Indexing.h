@@ -3,7 +3,7 @@
 #ifndef NCD_DIALECT_TILE_ANALYSIS_INDEXING_H
 #define NCD_DIALECT_TILE_ANALYSIS_INDEXING_H
 
-#include "ncd/Dialect/Tile/IR/Tile.h"
+#include "ncd/Dialect/Tile/Analysis/TensorMaps.h"
 #include "ncd/Support/IndexAlgebra.h"
 
 namespace ncd::tile {
@@ -27,36 +27,11 @@ bool isContiguous(AccessOpInterface access, unsigned dim);
 /// every run is contiguous, aligned, and wholly inside or outside the guard.
 int64_t getVectorWidth(AccessOpInterface access, unsigned dim);
 
-/// The longest axis of a tensor map. TMA's coordinates are signed and have 32
-/// bits, and a tile may start at the end.
-constexpr int64_t MaxTensorMapSize = (int64_t(1) << 31) - (1 << 20);
-
-/// One dimension of a tensor map: one or more dimensions of the array.
-struct TensorMapAxis {
-  unsigned firstDim, lastDim;
-  /// Where the tile starts, in the access's symbols.
-  mlir::AffineExpr start;
-  /// A limit that the guard sets, in symbols known to the host; or null.
-  mlir::AffineExpr bound;
-  /// The tile dimension that runs along this axis.
-  std::optional<unsigned> tileDim;
-  bool guarded = false;
-};
-
-/// An access as TMA sees it: boxes cut from a strided array, zero outside.
-struct TensorMap {
-  llvm::SmallVector<TensorMapAxis> axes;
-  int64_t boxRows, boxColumns;
-};
-
-/// The tensor map that moves `buffer` as `access` does, if there is one. The
-/// rows are split into a multiple of `shares` boxes.
-std::optional<TensorMap> matchTensorMap(AccessOpInterface access,
-                                        BufferType buffer, int64_t shares = 1);
-
-/// The tensor map of a `tile.copy` or `tile.copy_out`, whose rows may be shared
-/// among a cluster's blocks or a block's warps.
-std::optional<TensorMap> matchTensorMap(AccessOpInterface copy);
+/// A number that divides the stride of one of the array's dimensions.
+int64_t getStrideDivisor(AccessOpInterface access, unsigned dim);
+/// Indices with the same address as the access's own, in which the dimensions
+/// that the tile runs through as one are joined.
+llvm::SmallVector<mlir::AffineExpr> getJoinedIndices(AccessOpInterface access);
 
 /// On a kernel: the arrays of its tiles have rows that, if dynamic, are
 /// multiples of 16 bytes.

@@ -129,7 +129,7 @@ def Tile_UnitAttr : Tile_HardwareAttr<"ContractionUnit", "::ncd::Unit", "unit"> 
   let summary = "the instructions of a contraction: `fma`, `mma` or `wgmma`";
 }
 def Tile_EngineAttr : Tile_HardwareAttr<"Engine", "::ncd::Engine", "engine"> {
-  let summary = "what moves the bytes of a copy: `threads`, `async` or `tma`";
+  let summary = "what moves the bytes of a copy: `threads`, `async`, `gather` or `tma`";
 }
 
 def Tile_AccessOpInterface : OpInterface<"AccessOpInterface"> {

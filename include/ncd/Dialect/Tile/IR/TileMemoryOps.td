@@ -54,7 +54,9 @@ def Tile_CopyOp : Tile_AccessOp<"copy", "getBuffer()"> {
     `threads` load and store at once. An `async` copy (`cp.async`) has arrived
     after `tile.commit` and `tile.wait`. Both divide the work by `layout`. A
     `tma` copy fills a slot of a signalled ring, in all the blocks of the
-    cluster if it is `multicast`. `stages` is the depth planned for its ring.
+    cluster if it is `multicast`. So does a `gather`, for which `layout` divides
+    `cp.async` among the four warps of a producer; `tile.release` hands the slot
+    on once they have arrived. `stages` is the depth planned for a copy's ring.
   }];
   let arguments = !con((ins Tile_EngineAttr:$engine,
                             Arg<Tile_BufferType, "", [MemWrite]>:$buffer,
@@ -171,7 +173,7 @@ def Tile_AcquireOp : Tile_Op<"acquire"> {
   let summary = "Takes the next slot to fill";
   let description = [{
     On a signalled ring it waits for the slot's release, and announces the
-    `bytes` that will fill it.
+    `bytes` that TMA will fill it with.
   }];
   let arguments = (ins Tile_RingType:$ring, DefaultValuedAttr<Tile_Number, "0">:$bytes);
   let results = (outs Tile_TokenType:$token);

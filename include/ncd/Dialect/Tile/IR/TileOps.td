@@ -288,6 +288,9 @@ def Tile_RolesOp : Tile_Op<"roles",
     One thread of an extra warp runs `producer`, and the kernel's warps run
     `consumer`. One thread of another warp runs `adder`, if there is one. They
     meet only through signalled rings. This op ends its kernel.
+
+    A producer with a `gather` copy runs on a whole warpgroup instead, which
+    leaves no warp for an adder. It releases each slot that it has filled.
   }];
   let regions = (region SizedRegion<1>:$producer, SizedRegion<1>:$consumer,
                         MaxSizedRegion<1>:$adder);

@@ -3,6 +3,9 @@
 #include "Digest.h"
 #include "Positions.h"
 
+#include "ncd/Mapping/TensorMaps.h"
+#include "ncd/Support/Odometer.h"
+
 using namespace mlir;
 
 namespace ncd::diagram {
@@ -41,13 +44,62 @@ void Digest::addTransfer(IndexedOp op, unsigned scope) {
   model.transfers.push_back(transfer);
 }
 
-static bool isOffsetOf(AffineExpr index, unsigned dim) {
-  auto sum = dyn_cast<AffineBinaryOpExpr>(index);
-  if (!sum || sum.getKind() != AffineExprKind::Add)
-    return isa<AffineDimExpr>(index);
-  bool left = sum.getLHS().isFunctionOfDim(dim);
-  return left != sum.getRHS().isFunctionOfDim(dim) &&
-         isOffsetOf(left ? sum.getLHS() : sum.getRHS(), dim);
+/// Whether an index is a start plus at most `longestStep` times a coordinate.
+static bool isOffsetOf(AffineExpr index, unsigned dim, int64_t longestStep) {
+  return llvm::all_of(getSummands(index).products, [&](auto product) {
+    auto [atom, step] = product;
+    return !atom.isFunctionOfDim(dim) ||
+           (isa<AffineDimExpr>(atom) && step >= 1 && step <= longestStep);
+  });
+}
+
+/// Whether each of the tile's coordinates runs along a dimension of its own.
+static bool isBox(IndexedOp op, ArrayRef<int64_t> shape,
+                  ArrayRef<unsigned> tile) {
+  SmallVector<AffineExpr> indices(op.getMap().getResults());
+  for (unsigned dim : tile)
+    joinDigits(indices, shape, dim);
+  llvm::SmallDenseSet<AffineExpr> rows;
+  return llvm::all_of(tile, [&](unsigned dim) {
+    auto uses = llvm::filter_to_vector(
+        indices, [&](AffineExpr expr) { return expr.isFunctionOfDim(dim); });
+    bool steps = dim != tile.back() && isa<TransferOp>(op);
+    return uses.size() == 1 && rows.insert(uses.front()).second &&
+           isOffsetOf(uses.front(), dim, steps ? MaxBoxStep : 1);
+  });
+}
+
+static KernelModel::Transfer::Window
+findWindow(IndexedOp op, ArrayRef<int64_t> shape, ArrayRef<unsigned> tile) {
+  using enum KernelModel::Transfer::Window;
+  ArrayRef<AffineExpr> indices = op.getMap().getResults();
+  std::optional<Odometer> odometer = Odometer::match(indices, tile.front());
+  if (!odometer || tile.size() != 2 || !isa<TransferOp>(op) ||
+      !isBox(op, shape, tile.back()))
+    return NoWindow;
+  ArrayRef<Odometer::Wheel> wheels = odometer->wheels;
+  const Odometer::Wheel &top = wheels.back();
+  bool countsImages = top.dim == 0 && top.scale == 1 && top.rest == 0;
+  size_t slides = wheels.size() - countsImages;
+  if (wheels.size() < 2 || int64_t(slides) + 2 > MaxMapRank ||
+      top.dim + wheels.size() != wheels.front().dim + 1)
+    return NoWindow;
+  for (const Odometer::Wheel &wheel : wheels.take_front(slides)) {
+    Interval taps = computeInterval(wheel.rest, [&](AffineExpr leaf) {
+      auto dim = dyn_cast<AffineDimExpr>(leaf);
+      Axis axis = dim ? op.getPartType().getAxes()[dim.getPosition()] : Axis();
+      return !dim || axis.isDynamic() ? Interval() : Interval{0, axis.size - 1};
+    });
+    int64_t half = countWindowOffsets(slides) / 2;
+    if (wheel.scale > MaxBoxStep || ShapedType::isDynamic(shape[wheel.dim]) ||
+        wheel.rest.isFunctionOfDim(tile.back()) ||
+        !taps.isWithin({-half, half - 1}))
+      return NoWindow;
+  }
+  return llvm::all_of(shape.take_front(top.dim),
+                      [](int64_t size) { return size == 1; })
+             ? AnyTiles
+             : WholeTiles;
 }
 
 void Digest::addLayout(KernelModel::Transfer &transfer) {
@@ -56,31 +108,27 @@ void Digest::addLayout(KernelModel::Transfer &transfer) {
   Addresses addresses(model, transfer);
   transfer.strides = addresses.getStrides();
   transfer.alignment = tile.elementBytes;
-  transfer.box = !tile.dims.empty();
-  llvm::SmallDenseSet<AffineExpr> rows;
+  SmallVector<unsigned, 2> dims;
   for (auto [position, dim] : llvm::enumerate(tile.dims)) {
     if (transfer.strides[position] == 1)
       transfer.alignment =
           std::max(transfer.alignment,
                    tile.elementBytes * addresses.getVectorWidth(position));
-    unsigned index = op.getPartType().find(model.dims[dim].axis).value();
-    auto uses =
-        llvm::filter_to_vector(op.getMap().getResults(), [&](AffineExpr expr) {
-          return expr.isFunctionOfDim(index);
-        });
-    // Each is a start plus one of the tile's coordinates.
-    transfer.box &= uses.size() == 1 && rows.insert(uses.front()).second &&
-                    isOffsetOf(uses.front(), index);
+    dims.push_back(op.getPartType().find(model.dims[dim].axis).value());
   }
   ArrayRef<Axis> axes = op.getWholeType().getAxes();
   transfer.odd = transfer.alignment < 16 && !axes.empty() &&
                  axes.back().isDynamic() &&
                  model.sizes.get(axes.back()) * tile.elementBytes % 16 != 0;
-  transfer.box &=
-      transfer.alignment == 16 &&
-      llvm::all_of(op.getIndices(), [&](Value indices) {
+  if (dims.empty() || transfer.alignment != 16 ||
+      !llvm::all_of(op.getIndices(), [&](Value indices) {
         return model.variables[variables.lookup(indices)].dims.empty();
-      });
+      }))
+    return;
+  auto shape = llvm::map_to_vector(axes, [](Axis axis) { return axis.size; });
+  transfer.box = isBox(op, shape, dims);
+  if (!transfer.box)
+    transfer.window = findWindow(op, shape, dims);
 }
 
 /// Notes along which of the group's axes a streamed load runs more or less

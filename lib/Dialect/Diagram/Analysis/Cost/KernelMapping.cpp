@@ -30,6 +30,7 @@ struct Outliner {
   void findLags();
   Buffer &addBuffer(unsigned variable, int64_t elementBytes);
   bool isStaged(const KernelModel::Transfer &transfer) const;
+  Engine findEngine(const KernelModel::Transfer &transfer) const;
   void addTransfers();
   void addOperands();
   void addScratch();
@@ -173,6 +174,21 @@ bool Outliner::isStaged(const KernelModel::Transfer &transfer) const {
                                        (repeated && !transfer.indexes)));
 }
 
+Engine Outliner::findEngine(const KernelModel::Transfer &transfer) const {
+  using enum KernelModel::Transfer::Window;
+  if (transfer.alignment < 4)
+    return Engine::Threads;
+  if (model.scopes[transfer.scope].controlledByTiles)
+    return Engine::Async;
+  unsigned rows = model.variables[transfer.variable].dims.front();
+  bool whole =
+      !model.dims[rows].dynamic && model.dims[rows].size % tile(rows) == 0;
+  return transfer.box || transfer.window == AnyTiles ||
+                 (transfer.window == WholeTiles && whole)
+             ? Engine::Tma
+             : Engine::Gather;
+}
+
 void Outliner::addTransfers() {
   ArrayRef<unsigned> group = model.scopes.front().dims;
   for (const KernelModel::Transfer &transfer : model.transfers) {
@@ -188,11 +204,7 @@ void Outliner::addTransfers() {
                                   : Buffer::Load;
     if (transfer.back)
       buffer.life = {transfer.position, transfer.position};
-    buffer.engine =
-        transfer.box && !model.scopes[transfer.scope].controlledByTiles
-            ? Engine::Tma
-        : transfer.alignment >= 4 ? Engine::Async
-                                  : Engine::Threads;
+    buffer.engine = findEngine(transfer);
     buffer.byColumn =
         !group.empty() && llvm::is_contained(transfer.dims, group.back());
     buffer.byRow =

@@ -108,9 +108,10 @@ static int64_t getPeak(ArrayRef<double> steps) {
 int64_t Allocator::getAddressRegisters() const {
   constexpr double allowed = 16;
   double accesses = 0;
-  for (const KernelModel::Transfer &transfer : model.transfers) {
+  for (auto [index, transfer] : llvm::enumerate(model.transfers)) {
     const KernelModel::Variable &variable = model.variables[transfer.variable];
     if (!transfer.box && variable.level == Level::Shared &&
+        mapping.getTransfer(index).engine < Engine::Gather &&
         model.getStream(transfer.scope) != none)
       accesses += model.getElements(variable.dims, binding) *
                   double(variable.elementBytes) /

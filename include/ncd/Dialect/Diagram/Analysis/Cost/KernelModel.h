@@ -112,6 +112,17 @@ struct KernelModel {
     /// Whether addresses are computed from it, and whether those or bounds are.
     bool indexes = false, steers = false;
     TransferChoice given = TransferChoice::any();
+    /// Whether its tile's rows are the places of a sliding window, which an
+    /// im2col map describes: in any tiles, or only in those that are not
+    /// ragged.
+    enum Window : uint8_t { NoWindow, AnyTiles, WholeTiles } window = NoWindow;
+    /// If it shares its loads with transfers a few elements beside it, what
+    /// that leaves it to load, for runs of 1, 2, 4 and so on elements.
+    struct Cover {
+      /// As a share of its own elements, and in accesses for each run.
+      double elements = 1, accesses = 0;
+    };
+    llvm::SmallVector<Cover, 0> covers;
   };
 
   /// A contraction of two matrices.
