@@ -11,6 +11,7 @@
 #include "Estimate.h"
 #include "Terms/Formulas.h"
 #include "Terms/Positional.h"
+#include "Terms/Queries.h"
 
 #include "ncd/Dialect/Diagram/Analysis/NominalSizes.h"
 #include "ncd/Dialect/Diagram/Analysis/Sensitivity.h"
@@ -60,6 +61,47 @@ static bool mustBeStored(Value value) {
   return isa<ScatterOp>(op) || op->hasAttr(storedAttrName);
 }
 
+SetVector<Value> Fusion::getSources() const {
+  SetVector<Value> sources;
+  for (Value value : inside)
+    for (Value operand : value.getDefiningOp()->getOperands())
+      if (!inside.contains(operand))
+        sources.insert(operand);
+  return sources;
+}
+
+Fusion Fusion::cut(ArrayRef<Value> kept,
+                   function_ref<bool(Value)> isStored) const {
+  Fusion part{.results = SmallVector<Value>(kept),
+              .inside = {kept.begin(), kept.end()}};
+  for (size_t next = 0; next < part.inside.size(); ++next)
+    for (Value operand : part.inside[next].getDefiningOp()->getOperands())
+      if (inside.contains(operand) && !isStored(operand))
+        part.inside.insert(operand);
+  return part;
+}
+
+/// The maps that only make a value's elements narrower, each with the views
+/// that lead to it.
+static SmallVector<SmallVector<Value>> findNarrowings(Value value) {
+  constexpr size_t mostPaths = 8;
+  SmallVector<SmallVector<Value>> paths{{value}}, found;
+  for (size_t next = 0; next < std::min(paths.size(), mostPaths); ++next)
+    for (Operation *user : paths[next].back().getUsers()) {
+      if (!isa<ViewOp, MapOp>(user) || user->getNumOperands() != 1)
+        continue;
+      SmallVector<Value> path = paths[next];
+      path.push_back(user->getResult(0));
+      if (isa<ViewOp>(user))
+        paths.push_back(path);
+      else if (countTypicalBytes(user->getResultTypes()) <
+                   countTypicalBytes(value.getType()) &&
+               !user->hasAttr(recomputedAttrName))
+        found.push_back(path);
+    }
+  return found;
+}
+
 static Fusion getAlone(Value value) {
   return {.results = {value}, .inside = {&value, &value + 1}};
 }
@@ -88,10 +130,11 @@ public:
 private:
   Fusion withCost(Fusion fusion);
   Fusion absorb(Fusion fusion, const Fusion &other);
+  Choice storeNarrowed(ArrayRef<Value> path, ArrayRef<size_t> users,
+                       bool required);
   void decide(Value value);
   void joinSiblings();
   void apply(Choice choice);
-  SetVector<Value> getSources(const Fusion &fusion) const;
   bool needs(size_t later, size_t earlier) const;
 
   func::FuncOp function;
@@ -117,6 +160,8 @@ private:
   /// What storing a value costs beyond its traffic. An array that is many times
   /// as large as its sources is what makes long inputs run out of memory.
   DenseMap<Value, double> workspaceCosts;
+  /// By the hash of a graph, so that equal layers are priced once.
+  std::unordered_map<uint64_t, double> estimates;
   /// The sums whose readers must all see the same bits.
   DenseSet<Value> once;
   /// Dependences through a kernel that the user wrote are not followed, so next
@@ -178,7 +223,7 @@ DenseSet<Value> Cutter::lookAhead(const Fusion &fusion, Outlook reach) const {
   constexpr size_t maxValues = 200;
   DenseSet<Value> ahead;
   SmallVector<std::pair<Value, Outlook>> work;
-  for (Value source : getSources(fusion))
+  for (Value source : fusion.getSources())
     work.emplace_back(source, reach);
   for (size_t next = 0; next < work.size() && ahead.size() < maxValues;
        ++next) {
@@ -223,7 +268,10 @@ Fusion Cutter::withCost(Fusion fusion) {
     if (!(alone && reach == Free) &&
         !fitsParameters(graph, fusion.results, sizes))
       break;
-    double cost = estimateCost(graph, budget);
+    auto [estimate, fresh] = estimates.try_emplace(hashGraph(graph));
+    if (fresh)
+      estimate->second = estimateCost(graph, budget);
+    double cost = estimate->second;
     for (Value result : fusion.results)
       cost += workspaceCosts.lookup(result);
     for (double shared : llvm::make_second_range(beyond))
@@ -249,20 +297,11 @@ Fusion Cutter::absorb(Fusion fusion, const Fusion &other) {
   return withCost(std::move(fusion));
 }
 
-SetVector<Value> Cutter::getSources(const Fusion &fusion) const {
-  SetVector<Value> sources;
-  for (Value value : fusion.inside)
-    for (Value operand : value.getDefiningOp()->getOperands())
-      if (!fusion.inside.contains(operand))
-        sources.insert(operand);
-  return sources;
-}
-
 bool Cutter::needs(size_t later, size_t earlier) const {
   SmallVector<size_t> work{later};
   DenseSet<size_t> seen;
   while (!work.empty())
-    for (Value source : getSources(fusions[work.pop_back_val()])) {
+    for (Value source : fusions[work.pop_back_val()].getSources()) {
       auto writer = writers.find(source);
       if (writer == writers.end() || !seen.insert(writer->second).second)
         continue;
@@ -280,6 +319,25 @@ void Cutter::apply(Choice choice) {
     fusions.resize(std::max(fusions.size(), number + 1));
     fusions[number] = std::move(fusion);
   }
+}
+
+/// Moves the end of `path` out of the kernels that would each compute it from
+/// its start, and into the kernel that makes that.
+Choice Cutter::storeNarrowed(ArrayRef<Value> path, ArrayRef<size_t> users,
+                             bool required) {
+  Choice choice;
+  for (size_t user : users) {
+    Fusion reading = fusions[user].cut(
+        fusions[user].results, [&](Value each) { return each == path.back(); });
+    reading.notes = fusions[user].notes;
+    required |= reading.getSources().contains(path.front());
+    choice.changes.emplace_back(user, withCost(reading));
+  }
+  Fusion own{.results = {path.back()}, .inside = {path.rbegin(), path.rend()}};
+  if (required)
+    own.results.push_back(path.front());
+  choice.changes.emplace_back(fusions.size(), withCost(own));
+  return choice;
 }
 
 void Cutter::decide(Value value) {
@@ -324,11 +382,22 @@ void Cutter::decide(Value value) {
          : std::isfinite(recompute.getCost())
              ? ": a round trip costs less than computing it where it is used"
              : ": it does not fit on chip with what uses it"));
+  SmallVector<std::string> notes = best.changes.back().second.notes;
   auto consider = [&](const Choice &choice) {
     if (std::isfinite(choice.getCost()) &&
         choice.getCost() <= best.getCost() * (1 + 1e-9))
       best = choice;
   };
+
+  for (ArrayRef<Value> path : findNarrowings(value)) {
+    if (!mayShare || llvm::any_of(path.drop_front(), [&](Value each) {
+          return writers.contains(each);
+        }))
+      continue;
+    Choice narrowed = storeNarrowed(path, users, required);
+    narrowed.changes.back().second.notes = notes;
+    consider(narrowed);
+  }
 
   constexpr size_t maxSharers = 6;
   if (mayShare && users.size() <= maxSharers && users.size() + required > 1) {
@@ -368,7 +437,7 @@ void Cutter::joinSiblings() {
     if (fusions[number].results.empty())
       continue;
     fusions[number] = withCost(fusions[number]);
-    SetVector<Value> sources = getSources(fusions[number]);
+    SetVector<Value> sources = fusions[number].getSources();
     // Tables made from nothing are one another's siblings.
     if (sources.empty())
       sources.insert(Value());

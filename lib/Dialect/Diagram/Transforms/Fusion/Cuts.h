@@ -19,6 +19,12 @@ struct Fusion {
   llvm::SmallVector<std::string> notes;
   /// Its estimate, as last made.
   double cost = 0;
+
+  /// The values that it reads from global memory.
+  llvm::SetVector<mlir::Value> getSources() const;
+  /// The part of it that computes `kept`, and reads the values that are stored.
+  Fusion cut(llvm::ArrayRef<mlir::Value> kept,
+             llvm::function_ref<bool(mlir::Value)> isStored) const;
 };
 
 /// Whether an op outside any kernel is math that a kernel must compute.

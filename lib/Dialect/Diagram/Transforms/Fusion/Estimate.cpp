@@ -222,6 +222,14 @@ double Estimator::getCost() const {
                ? double(8 * budget.launch.warps)
                : 1;
   };
+  // A product's tile is at least 16 along each of its axes.
+  auto getPadding = [&](Term product) {
+    double padding = 1;
+    for (unsigned axis : members((product->axes | product->over) & tiled))
+      padding *=
+          std::max(1.0, 16 / std::max(1.0, countElements(graph, only(axis))));
+    return padding;
+  };
   double cost = 0;
   llvm::MapVector<Value, double> requested;
   for (const Instance &instance : instances) {
@@ -231,7 +239,8 @@ double Estimator::getCost() const {
     if (term->kind == TermNode::Load)
       requested[term->source] += count * double(getElementBytes(term->type));
     else if (isMatrixProduct(term, tiled))
-      cost += 2 * count / budget.getFlopsPerByte(mapProduct(term));
+      cost += 2 * count * getPadding(term) /
+              budget.getFlopsPerByte(mapProduct(term));
     else
       cost += count * getCopies(term) / budget.scalarOpsPerByte *
               (countOperations(term) +

@@ -10,9 +10,41 @@ namespace ncd::diagram {
 
 double countElements(const Graph &graph, AxisSet axes) {
   double count = 1;
-  for (unsigned axis : members(axes))
-    count *= double(getTypicalSize(graph.axes[axis].axis));
+  for (; axes; axes &= axes - 1)
+    count *= double(getTypicalSize(graph.axes[llvm::countr_zero(axes)].axis));
   return count;
+}
+
+uint64_t hashGraph(Graph &graph) {
+  llvm::hash_code hash = llvm::hash_value(graph.axes.size());
+  auto add = [&](const auto &...values) {
+    hash = llvm::hash_combine(hash, values...);
+  };
+  auto addAccess = [&](ArrayType type, ArrayRef<AffineExpr> indices) {
+    add(type.getElementType(), llvm::hash_combine_range(indices));
+    for (Axis axis : type.getAxes())
+      add(graph.getExtent(axis));
+  };
+  for (const GraphAxis &axis : graph.axes)
+    add(axis.extent);
+  DenseMap<Value, unsigned> sources;
+  for (Term term : graph.collect()) {
+    add(term->id, term->kind, term->type, term->attribute, term->combiner,
+        term->over, term->axes, term->scan.along, term->scan.backward,
+        term->scan.exclusive, term->scan.decays,
+        term->name ? term->name->getAsOpaquePointer() : nullptr);
+    for (Term operand : term->operands)
+      add(operand->id);
+    if (!term->source)
+      continue;
+    add(sources.try_emplace(term->source, sources.size()).first->second);
+    addAccess(arrayTypeOf(term->source), term->indices);
+  }
+  for (const Output &output : graph.outputs) {
+    add(output.value->id, output.axes, output.result);
+    addAccess(output.type, output.indices);
+  }
+  return hash;
 }
 
 double getStride(Graph &graph, ArrayType array, ArrayRef<AffineExpr> indices,

@@ -10,6 +10,10 @@ namespace ncd::diagram {
 /// With each dynamic axis at its typical size.
 double countElements(const Graph &graph, AxisSet axes);
 
+/// Equal for graphs, as they were read, that differ only in names and in which
+/// arrays they load, like the kernels of two layers.
+uint64_t hashGraph(Graph &graph);
+
 /// The distance in memory between neighbours along an axis, for an array that
 /// is indexed by `indices`; infinite if they do not use the axis.
 double getStride(Graph &graph, ArrayType array,

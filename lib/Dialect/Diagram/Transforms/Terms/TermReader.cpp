@@ -10,6 +10,7 @@
 #include "ncd/Dialect/Diagram/IR/Promises.h"
 #include "ncd/Support/Marks.h"
 
+#include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -30,6 +31,9 @@ public:
   /// Gives the axis at `position` of `value` an axis of the graph that is not
   /// in `taken`, and adds that to `taken` and to `place`.
   void bind(Value value, unsigned position, Place &place, AxisSet &taken);
+  /// Binds all the axes of a result, so that it shares the most work with the
+  /// graph's outputs.
+  Place bindResult(Value value, AxisSet &taken);
   unsigned getNamedAxis(Axis axis);
   SmallVector<AffineExpr> getIndices(IndexedOp op, const Place &place);
 
@@ -45,6 +49,7 @@ public:
   std::optional<std::pair<Axis, AffineExpr>> divided;
 
 private:
+  bool repeatsProduct() const;
   Term readMap(MapOp op, const Place &place);
   Term readView(IndexedOp op, const Place &place);
   Term readReduction(Operation *op, const Place &outer);
@@ -56,7 +61,7 @@ private:
   /// Null within a kernel, where a name is an axis.
   const AxisClasses *classes;
   size_t maxTerms;
-  DenseMap<std::pair<Value, SmallVector<AffineExpr>>, Term> known;
+  llvm::MapVector<std::pair<Value, SmallVector<AffineExpr>>, Term> known;
   DenseMap<unsigned, SmallVector<unsigned>> axesOfClass;
 };
 
@@ -86,6 +91,68 @@ void Reader::bind(Value value, unsigned position, Place &place,
   unsigned chosen = classes ? findFree() : getNamedAxis(axis);
   taken |= only(chosen);
   place[axis.name] = graph.getPosition(chosen);
+}
+
+bool Reader::repeatsProduct() const {
+  DenseMap<Value, Term> first;
+  return llvm::any_of(known, [&](const auto &entry) {
+    Value value = entry.first.first;
+    return value.getDefiningOp<ContractOp>() && isInside(value) &&
+           first.try_emplace(value, entry.second).first->second != entry.second;
+  });
+}
+
+// Where one axis plays two roles, as tokens do that are both queries and keys,
+// a result may belong to either.
+Place Reader::bindResult(Value value, AxisSet &taken) {
+  ArrayRef<Axis> axes = arrayTypeOf(value).getAxes();
+  Place best;
+  for (unsigned position : llvm::seq(axes.size()))
+    bind(value, position, best, taken);
+  size_t mark = known.size();
+  Term term = read(value, best);
+  if (graph.outputs.empty() || misread || tooLarge || !repeatsProduct())
+    return best;
+  DenseSet<Term> earlier(llvm::from_range, graph.collect());
+  auto countWork = [&](Term root) {
+    double work = 0;
+    for (Term part : graph.collect(root))
+      if (part->isReduction() && !earlier.contains(part))
+        work += countElements(graph, part->axes | part->over);
+    return work;
+  };
+  auto forget = [&] {
+    while (known.size() > mark)
+      known.pop_back();
+    misread.reset();
+    divided.reset();
+    tooLarge = false;
+  };
+  double least = countWork(term);
+  size_t size = graph.size();
+  {
+    llvm::SaveAndRestore unlimited(maxTerms,
+                                   4 * std::min(maxTerms, SIZE_MAX / 4));
+    for (auto [position, axis] : llvm::enumerate(axes))
+      for (unsigned copy :
+           axesOfClass.lookup(classes->getClass(value, position))) {
+        if (has(taken, copy) || axis.size == 1)
+          continue;
+        Place place = best;
+        place[axis.name] = graph.getPosition(copy);
+        forget();
+        if (double work = countWork(read(value, place));
+            work < least && !misread && !tooLarge) {
+          taken = (taken & ~graph.getAxesOf(best[axis.name])) | only(copy);
+          best = place;
+          least = work;
+        }
+      }
+  }
+  maxTerms += std::min(graph.size() - size, SIZE_MAX - maxTerms);
+  forget();
+  read(value, best);
+  return best;
 }
 
 Term Reader::read(Value value, const Place &place) {
@@ -391,10 +458,7 @@ LogicalResult readMath(Graph &graph, ArrayRef<Value> results,
     Output output{.result = unsigned(number), .type = arrayTypeOf(result)};
     auto scatter = result.getDefiningOp<ScatterOp>();
     Value written = scatter ? scatter.getUpdates() : result;
-    Place place;
-    for (unsigned position : llvm::seq(arrayTypeOf(written).getRank()))
-      reader.bind(written, position, place, output.axes);
-    reader.read(written, place);
+    Place place = reader.bindResult(written, output.axes);
     if (auto wanted = reader.misread ? reader.misread : reader.divided;
         !scatter && wanted &&
         chunked.add(output, wanted->first, wanted->second))
