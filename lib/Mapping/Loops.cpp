@@ -2,6 +2,8 @@
 
 #include "Mapper.h"
 
+#include "ncd/Mapping/Products.h"
+
 using namespace mlir;
 
 namespace ncd {
@@ -29,9 +31,11 @@ LoopChoice Mapper::planLoop(unsigned loop) const {
     if (!outline.isWithin(product.loop, loop))
       continue;
     bool direct = product.loop == loop && !product.conditional;
-    waits |= direct && !placement.isAsynchronous();
-    nested |= !direct && placement.isAsynchronous();
-    if (!direct || !placement.isAsynchronous())
+    bool starts = placement.isAsynchronous() &&
+                  countBusyWarps(product, launch) == launch.warps;
+    waits |= direct && !starts;
+    nested |= !direct && starts;
+    if (!direct || !starts)
       continue;
     started.push_back(&product);
     lastSums = countRegisters(product.m * product.n, placement.sums);

@@ -1,8 +1,9 @@
 //===- Products.cpp - Instructions and warps for a product ----------------===//
 
-#include "ncd/Mapping/Mapping.h"
+#include "ncd/Mapping/Products.h"
 
 #include "ncd/Hardware/Gpu.h"
+#include "ncd/Mapping/Mapping.h"
 
 #include "mlir/IR/BuiltinOps.h"
 
@@ -112,13 +113,18 @@ static std::optional<Placement> tryInstruction(const MatrixProduct &product,
   bool computed = !product.lhsLoaded || placement.lhsRemade;
   int64_t most = std::gcd(launch.warps, product.m / FragmentRows);
   int64_t given = product.given.warpsAlongM;
-  placement.warpsAlongM =
-      given > 0 && most % given == 0 && given % instruction.warps == 0 ? given
-      : instruction.warps > 1 || computed || product.chained
-          ? most
-          : findSquarestShare(product, launch.warps, most);
+  bool idles = instruction.isAsynchronous() && given == launch.warps &&
+               product.m < FragmentRows * given;
+  placement.warpsAlongM = idles || (given > 0 && most % given == 0 &&
+                                    given % instruction.warps == 0)
+                              ? given
+                          : instruction.warps > 1 || computed || product.chained
+                              ? most
+                              : findSquarestShare(product, launch.warps, most);
   placement.lhsInRegisters =
-      instruction.places == MatrixInstruction::EitherOrderOrRegisters &&
+      (strict
+           ? !placement.lhsRemade
+           : instruction.places == MatrixInstruction::EitherOrderOrRegisters) &&
       product.given.lhsInRegisters && computed &&
       placement.warpsAlongM == launch.warps;
   if (instruction.warps > 1 && !fitsWarpgroups(product, launch, placement))
@@ -152,6 +158,55 @@ Placement placeProduct(const MatrixProduct &product, const Launch &launch) {
     }
   }
   return scalar;
+}
+
+int64_t countBusyWarps(const Outline::Product &product, const Launch &launch) {
+  const Placement &placement = product.placement;
+  return placement.isAsynchronous() &&
+                 placement.warpsAlongM * FragmentRows > product.m
+             ? product.m / FragmentRows
+             : launch.warps;
+}
+
+void concentrateProducts(Outline &outline) {
+  // Shared memory keeps up with a `wgmma` of this many columns. Below this
+  // depth, the work on the result matters more, and all warps should share it.
+  constexpr int64_t FedColumns = 64, LeastDepth = 256, BesideAllSums = 48;
+  const Launch &launch = outline.launch;
+  auto countRegisters = [](const MatrixProduct &product, int64_t warps) {
+    return product.m * product.n / (WarpSize * warps);
+  };
+  for (const Outline::Product &first : outline.products) {
+    const Placement &placement = first.placement;
+    int64_t shares = launch.warps / placement.warpsAlongM;
+    if (!placement.isAsynchronous() || !first.chained || shares == 1 ||
+        first.n / shares >= FedColumns || first.given.warpsAlongM > 0 ||
+        first.m != FragmentRows * placement.warpsAlongM)
+      continue;
+    // Results of one shape are likely to meet, and so need one layout.
+    SmallVector<Outline::Product *> alike;
+    int64_t depth = 0, registers = BesideAllSums, others = 0;
+    for (Outline::Product &product : outline.products) {
+      if (product.loop != first.loop)
+        continue;
+      bool joins = product.m == first.m && product.n == first.n;
+      if (joins)
+        alike.push_back(&product);
+      depth += joins ? product.k : 0;
+      others += joins ? 0 : 1;
+      if (product.sum != Outline::Product::Continued)
+        registers += countRegisters(product, joins ? placement.warpsAlongM
+                                                   : launch.warps);
+    }
+    if (depth < LeastDepth || others == 0 ||
+        registers > Roles(launch, true).registers)
+      continue;
+    for (Outline::Product *product : alike) {
+      MatrixProduct wish = *product;
+      wish.given.warpsAlongM = launch.warps;
+      product->placement = placeProduct(wish, launch);
+    }
+  }
 }
 
 Placement placeLargeProduct(Type operands, Type sums, const Gpu &gpu,

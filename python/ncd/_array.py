@@ -255,6 +255,18 @@ class Array:
 
     __rand__, __ror__, __rxor__ = __and__, __or__, __xor__
 
+    def __lshift__(self, other: Operand) -> Array:
+        return _shift(self, other, left=True)
+
+    def __rlshift__(self, other: Operand) -> Array:
+        return _shift(other, self, left=True)
+
+    def __rshift__(self, other: Operand) -> Array:
+        return _shift(self, other, left=False)
+
+    def __rrshift__(self, other: Operand) -> Array:
+        return _shift(other, self, left=False)
+
     def __invert__(self) -> Array:
         return self ^ (True if self.dtype is DType.i1 else -1)
 
@@ -342,6 +354,18 @@ def binary(
     if op is None:
         raise error(f"this operation is not defined on {dtype}; convert with astype")
     return Array(scalar_op(op, [a, b], dtype)._node, span=span)
+
+
+def _shift(a: Operand, b: Operand, left: bool) -> Array:
+    """As in NumPy, a count that is negative or too large shifts every bit out."""
+    dtype = common_dtype(a, b)
+    last = 8 * dtype.bytes - 1
+    if dtype.is_float or dtype is DType.i1:
+        raise error(f"this operation is not defined on {dtype}; convert with astype")
+    count = scalar_op("arith.minui", [b, last], dtype)
+    if not left:
+        return scalar_op("arith.shrsi", [a, count], dtype)
+    return scalar_op("arith.shli", [a, count], dtype) & -(count == b).astype(dtype)
 
 
 def _compare(relation: str, a: Operand, b: Operand) -> Array:

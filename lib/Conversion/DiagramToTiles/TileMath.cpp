@@ -2,6 +2,8 @@
 
 #include "KernelLowering.h"
 
+#include "ncd/Support/Marks.h"
+
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -289,9 +291,11 @@ MapOp KernelLowering::getAccumulatingMap(Operation *op) const {
                    element),
       expected, loc, argument, argument);
   Operation &actual = map.getBody()->front();
-  bool matches = actual.getName() == combined.getDefiningOp()->getName() &&
-                 actual.getOperand(0) != actual.getOperand(1) &&
-                 !actual.use_empty() && actual.getDiscardableAttrs().empty();
+  bool matches =
+      actual.getName() == combined.getDefiningOp()->getName() &&
+      actual.getOperand(0) != actual.getOperand(1) && !actual.use_empty() &&
+      actual.getDiscardableAttrs().empty() &&
+      !(reduction && allows(&actual, arith::FastMathFlags::contract));
   return matches ? map : nullptr;
 }
 

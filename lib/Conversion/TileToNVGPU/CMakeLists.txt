@@ -7,7 +7,9 @@ ncd_add_library(NCDTileToNVGPU
   Elementwise.cpp
   Floats.cpp
   GlobalMemory.cpp
+  IdleWarps.cpp
   Order.cpp
+  Pairs.cpp
   Preconditions.cpp
   RareMath.cpp
   Reductions.cpp

@@ -119,10 +119,54 @@ static StringRef getTypeName(Value matrix) {
       .Default(StringRef("f32"));
 }
 
+/// An instruction takes four neighbouring bytes of a row from each lane, where
+/// a layout of fragments has two pairs. So for each 16 columns, the four lanes
+/// of a row trade words that hold a pair from both of their rows:
+///
+///   lane          0          1          2           3
+///   holds      0 1  8 9   2 3 10 11  4 5 12 13   6 7 14 15
+///   needs      0 1  2 3   4 5  6  7  8 9 10 11  12 13 14 15
+static void gatherFourBytes(ThreadBuilder &b, Value lane,
+                            MutableArrayRef<Value> words) {
+  Value parity = b.digit(lane, 1, 2), half = b.digit(lane, 2, 2);
+  Value odd = b.compare(arith::CmpIPredicate::ne, parity, 0);
+  Value late = b.compare(arith::CmpIPredicate::ne, half, 0);
+  Value source =
+      b.add(b.add(b.make<arith::AndIOp>(lane, ~3), half), b.scale(parity, 2));
+  auto fetch = [&](Value word, Value from) -> Value {
+    return NVVM::ShflOp::create(b, b.getI32Type(), b.i32(-1), word, from,
+                                b.i32(WarpSize - 1), NVVM::ShflKind::idx,
+                                UnitAttr());
+  };
+  for (size_t next = 0; next < words.size(); next += 2) {
+    Value low = words[next], high = words[next + 1];
+    Value first = fetch(b.select(odd, high, low), source);
+    Value second =
+        fetch(b.select(odd, low, high), b.make<arith::XOrIOp>(source, 1));
+    for (int64_t row : {0, 1}) {
+      Value bytes = b.select(late, b.i32(0x1054 + 0x2222 * row),
+                             b.i32(0x5410 + 0x2222 * row));
+      words[next + row] =
+          LLVM::CallIntrinsicOp::create(b, b.getI32Type(),
+                                        b.getStringAttr("llvm.nvvm.prmt"),
+                                        ValueRange{first, second, bytes})
+              .getResult(0);
+    }
+  }
+}
+
+static Values toLeftRegisters(ThreadBuilder &b, Value lane,
+                              ArrayRef<Value> elements, Type tile) {
+  Values words = toRegisters(b, elements, tile);
+  if (getByteWidth(getElement(tile)) == 1)
+    gatherFourBytes(b, lane, words);
+  return words;
+}
+
 /// The four registers of the left operand's `row`th block of 16 rows, at `k`.
 static ArrayRef<Value> getSquare(ArrayRef<Value> registers, Contraction product,
                                  int64_t row, int64_t k) {
-  return registers.slice((row * product.getK() + k) / 4, 4);
+  return registers.slice((row * product.getK() + k) / getDepth(product) * 4, 4);
 }
 
 //===----------------------------------------------------------------------===//
@@ -187,7 +231,7 @@ Values Distributor::emitMma(Contraction product, ArrayRef<Value> initial) {
   Value firstColumn = getThreadOffset(layout[1], /*warpOnly=*/true);
   Values held, result;
   if (isTile(product.lhs.getType()))
-    held = toRegisters(b, get(product.lhs), product.lhs.getType());
+    held = toLeftRegisters(b, lane, get(product.lhs), product.lhs.getType());
   SmallVector<Values> sums;
   for (size_t first = 0; first < initial.size(); first += each)
     sums.push_back(toMatrix(initial.slice(first, each), sumType));
@@ -318,7 +362,8 @@ Values Distributor::startWgmma(Contraction product) {
   if (product.accumulator && isTile(product.accumulator.getType()))
     sums = b.pin(sums);
   if (isTile(product.lhs.getType()))
-    held = b.pin(toRegisters(b, get(product.lhs), product.lhs.getType()));
+    held = b.pin(
+        toLeftRegisters(b, lane, get(product.lhs), product.lhs.getType()));
   Values inUse = held;
   if (product.accumulator && !isTile(product.accumulator.getType()))
     llvm::append_range(inUse, heldOperands.lookup(product.accumulator));

@@ -2,6 +2,7 @@
 
 #include "Distributor.h"
 #include "Bits.h"
+#include "IdleWarps.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -392,11 +393,33 @@ void Distributor::dispatch(Operation *op) {
 }
 
 void Distributor::emit(Block &block) {
-  for (Operation &op : block) {
-    b.setLoc(op.getLoc());
-    if (!letsCopiesWait(&op, uncommitted))
+  for (Operation *op = block.empty() ? nullptr : &block.front(); op;
+       op = op->getNextNode()) {
+    b.setLoc(op->getLoc());
+    if (!letsCopiesWait(op, uncommitted))
       issueCopies();
-    dispatch(&op);
+    PartialRun run = PartialRun::find(op);
+    if (run.ops.empty()) {
+      dispatch(op);
+      continue;
+    }
+    issueCopies();
+    auto zeros =
+        llvm::map_to_vector(getFlatTypes(b, ValueRange(run.results).getTypes()),
+                            [&](Type type) { return b.zero(type); });
+    auto work = [&] {
+      for (Operation *each : run.ops) {
+        b.setLoc(each->getLoc());
+        dispatch(each);
+      }
+      return flatten(run.results);
+    };
+    Value busy = b.compare(CmpIPredicate::ult, warp, run.warps);
+    if (zeros.empty())
+      b.when(busy, work);
+    else
+      unflatten(run.results, b.either(busy, work, zeros));
+    op = run.ops.back();
   }
   issueCopies();
 }

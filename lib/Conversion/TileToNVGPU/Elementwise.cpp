@@ -2,6 +2,7 @@
 
 #include "Bits.h"
 #include "Distributor.h"
+#include "Pairs.h"
 
 #include "ncd/Support/Marks.h"
 
@@ -336,8 +337,9 @@ void Distributor::emitElementwise(Operation *op) {
     return words.empty() ? get(operand)
                          : unpackMask(b, b.pin(words), operand.getType());
   });
-  Values elements;
-  for (size_t index = 0; index < operands.back().size(); ++index) {
+  Values elements = emitInPairs(b, kernel.getArch(), op, operands);
+  for (size_t index = elements.size(); index < operands.back().size();
+       ++index) {
     std::array<Value, 3> scalars;
     for (auto [scalar, tile] : llvm::zip(scalars, operands))
       scalar = tile[tile.size() == 1 ? 0 : index];

@@ -1,7 +1,7 @@
 //===- Floats.cpp - Conversions between float types -----------------------===//
 //
-// fp8 is converted in software on every GPU: Ampere has no instruction for it,
-// and Hopper's saturates where `arith.truncf` overflows.
+// fp8 is converted in software here, for targets that have no instruction for
+// it and for elements that are not one of a pair.
 //
 //===----------------------------------------------------------------------===//
 

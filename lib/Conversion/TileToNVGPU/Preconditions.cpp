@@ -26,13 +26,21 @@ static LogicalResult checkTensorCores(Operation *op, Contraction product,
   WarpGrid grid{layout[0].count(Source::Warp), layout[1].count(Source::Warp),
                 instruction->warps};
   using enum ncd::MatrixInstruction::Operands;
-  auto places = isTile(product.lhs.getType()) ? EitherOrderOrRegisters
+  // Bytes may always be in registers.
+  auto places = isTile(product.lhs.getType()) &&
+                        getByteWidth(getElement(product.lhs.getType())) > 1
+                    ? EitherOrderOrRegisters
                 : product.lhsTransposed || !product.rhsTransposed ? EitherOrder
                                                                   : RowsAlongK;
+  // Whole warpgroups may have no rows, if they also have no product to wait
+  // for.
+  int64_t rows = instruction->m * grid.rows / grid.team;
+  if (unit == Unit::Wgmma && isa<ContractOp>(op) && grid.columns == 1 &&
+      product.getM() < rows)
+    rows = instruction->m;
   if (product.getK() % instruction->k != 0 ||
       product.getN() % instruction->n != 0 || grid.rows % grid.team != 0 ||
-      product.getM() % (instruction->m * grid.rows / grid.team) != 0 ||
-      places > instruction->places)
+      product.getM() % rows != 0 || places > instruction->places)
     return op->emitOpError("has sizes or operands that its unit does not take");
   if (grid.rows * grid.columns != kernel.warps() ||
       layout != Layout::getFragments(getShape(product.result.getType()), grid))

@@ -137,11 +137,31 @@ static int64_t getRunWidth(BufferType type, const Layout &layout) {
       16 / getByteWidth(type.getElementType()));
 }
 
+/// The axis whose coordinates are this one's divided by `factor`, if dropping
+/// its lowest digits does that.
+static std::optional<Axis> divideAxis(const Axis &axis, int64_t factor) {
+  SmallVector<Digit> kept;
+  for (Digit digit : axis.getDigits()) {
+    int64_t part = std::min(factor, digit.size);
+    if (factor % part != 0 || digit.size % part != 0)
+      return std::nullopt;
+    factor /= part;
+    kept.push_back(
+        {digit.source, digit.size / part,
+         digit.source == Source::Register ? 1 : digit.stride * part});
+  }
+  return Axis(kept);
+}
+
 Values Distributor::read(Value buffer, const Layout &layout, Value shift,
                          unsigned shiftDim) {
   auto type = cast<BufferType>(buffer.getType());
   Type element = b.getRegisterType(type.getElementType());
   int64_t width = getRunWidth(type, layout);
+  int64_t bytes = getByteWidth(element), chunk = 16 / bytes;
+  // A swizzle moves whole chunks, so the reads from one share an address.
+  if (shift || !divideAxis(layout.getAxes().back(), chunk))
+    chunk = 1;
   Values tile;
   for (int64_t first = 0; first < layout.count(Source::Register);
        first += width) {
@@ -152,8 +172,12 @@ Values Distributor::read(Value buffer, const Layout &layout, Value shift,
     }
     SmallVector<Sum, 2> at = getCoordinates(layout, first);
     at[shiftDim].base = b.add(at[shiftDim].base, shift);
-    llvm::append_range(tile, b.load(getSharedAddress(buffer, at), element,
-                                    width, presence.condition));
+    int64_t within = at.back().offset % chunk;
+    at.back().offset -= within;
+    Value address =
+        b.advance(getSharedAddress(buffer, at), {{}, within * bytes});
+    llvm::append_range(tile,
+                       b.load(address, element, width, presence.condition));
   }
   return tile;
 }
@@ -161,6 +185,42 @@ Values Distributor::read(Value buffer, const Layout &layout, Value shift,
 void Distributor::emit(ReadOp op) {
   Layout layout = getLayout(op.getType());
   Values tile(layout.count(Source::Register));
+  if (ArrayRef<int64_t> held = op.getBuffer().getType().getShape();
+      held != op.getType().getShape()) {
+    // Each of the buffer's elements stands for a box of the tile's.
+    SmallVector<int64_t, 2> factors;
+    SmallVector<Axis, 2> axes;
+    for (auto [axis, size, part] :
+         llvm::zip(layout.getAxes(), op.getType().getShape(), held))
+      if (auto divided = divideAxis(axis, factors.emplace_back(size / part)))
+        axes.push_back(*divided);
+    auto readOne = [&](int64_t index) {
+      Type element = b.getRegisterType(op.getType().getElementType());
+      Presence presence = getPresence(layout, op.getType().getShape(), index);
+      SmallVector<Sum, 2> at = getCoordinates(layout, index);
+      for (auto [sum, factor] : llvm::zip(at, factors))
+        sum = {
+            b.make<arith::DivUIOp>(b.materialize(sum, b.getI32Type()), factor)};
+      return presence.never ? b.zero(element)
+                            : b.load(getSharedAddress(op.getBuffer(), at),
+                                     element, 1, presence.condition)[0];
+    };
+    if (axes.size() < layout.getRank())
+      return bind(op,
+                  llvm::map_to_vector(llvm::seq(std::ssize(tile)), readOne));
+    Layout distinct(axes);
+    Values elements = read(op.getBuffer(), distinct);
+    for (auto [index, value] : llvm::enumerate(tile)) {
+      int64_t source = 0;
+      for (auto [dim, reg] :
+           llvm::enumerate(layout.splitRegister(int64_t(index))))
+        source += reg * distinct[dim].count(Source::Register) /
+                  layout[dim].count(Source::Register) *
+                  distinct.getRegisterStride(dim);
+      value = elements[source];
+    }
+    return bind(op, tile);
+  }
   auto load = [&](const Blocks &blocks, ArrayRef<int64_t> elements) {
     Values loaded = b.unpack(loadBlocks(op.getBuffer(), blocks),
                              op.getType().getElementType());

@@ -41,8 +41,12 @@ FloatRange FloatRange::between(double lower, double upper) {
 }
 
 FloatRange FloatRange::any(Type type) {
-  if (isa<FloatType>(type))
-    return between(-INFINITY, INFINITY).join(of(NAN)).roundTo(type);
+  if (auto real = dyn_cast<FloatType>(type)) {
+    FloatRange all = between(-INFINITY, INFINITY).join(of(NAN)).roundTo(type);
+    all.mayBeNegativeInfinity = all.mayBePositiveInfinity =
+        APFloat::semanticsHasInf(real.getFloatSemantics());
+    return all;
+  }
   double most = std::exp2(type.isInteger() ? type.getIntOrFloatBitWidth() : 64);
   return {.lower = 1 - most, .upper = most - 1, .least = 1};
 }

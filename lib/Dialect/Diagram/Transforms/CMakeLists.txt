@@ -2,6 +2,7 @@ add_subdirectory(Decompose)
 
 ncd_add_library(NCDDiagramTransforms
   Axes/AxisRoles.cpp
+  Axes/SharedOperands.cpp
   Axes/SumsAcrossBlocks.cpp
   Axes/TiledAxes.cpp
   Causal/Carry.cpp
@@ -13,6 +14,8 @@ ncd_add_library(NCDDiagramTransforms
   Fusion/Cuts.cpp
   Fusion/Estimate.cpp
   Fusion/Fuse.cpp
+  Narrow/Fields.cpp
+  Narrow/Narrow.cpp
   Split.cpp
   Streams/Accumulators.cpp
   Streams/Approximate.cpp

@@ -1,6 +1,7 @@
 //===- TileAndStream.cpp - Tiling and streaming a kernel ------------------===//
 
 #include "Axes/AxisRoles.h"
+#include "Narrow/Narrow.h"
 #include "Streams/Masks.h"
 #include "Streams/Scans.h"
 #include "Streams/Streams.h"
@@ -91,6 +92,7 @@ LogicalResult streamKernel(KernelOp kernel, AxisSizes &sizes,
         deriveStreams(graph, /*describe=*/true);
         inspect(graph);
         boundStreams(graph);
+        shortenNarrowSteps(graph);
         addShortcuts(graph);
         return success();
       })))

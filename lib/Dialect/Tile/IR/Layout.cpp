@@ -135,7 +135,7 @@ Layout Layout::getFragments(ArrayRef<int64_t> shape, WarpGrid grid) {
   Axis rows({{Source::Lane, 8, 4},
              {Source::Register, 2},
              {Source::Warp, grid.team},
-             {Source::Register, shape[0] / (16 * grid.rows)},
+             {Source::Register, divideCeilSigned(shape[0], 16 * grid.rows)},
              {Source::Warp, grid.rows / grid.team, grid.team}});
   Axis columns({{Source::Register, 2},
                 {Source::Lane, 4},

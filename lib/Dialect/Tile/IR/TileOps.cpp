@@ -349,8 +349,14 @@ LogicalResult CopyOutOp::verify() {
 }
 
 LogicalResult ReadOp::verify() {
-  return expectType(*this, "the tile", getType().dropEncoding(),
-                    getContents(getBuffer().getType()));
+  RankedTensorType held = getContents(getBuffer().getType());
+  // A larger tile repeats each element.
+  if (held.getRank() == getType().getRank() &&
+      llvm::all_of_zip(
+          getType().getShape(), held.getShape(),
+          [](int64_t size, int64_t part) { return size % part == 0; }))
+    held = held.clone(getType().getShape());
+  return expectType(*this, "the tile", getType().dropEncoding(), held);
 }
 
 LogicalResult WriteOp::verify() {

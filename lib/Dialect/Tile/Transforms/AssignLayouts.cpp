@@ -30,8 +30,10 @@ static Layout getAnchor(ContractOp op, int64_t warps) {
     return Layout::getBlocked(
         shape, warps, 1,
         op.getRhsTransposed() ? 1 : std::gcd<int64_t>(shape[1], 4));
-  int64_t rows = std::gcd(ncd::readChoice<ncd::ProductChoice>(op).warpsAlongM,
-                          std::gcd(warps, shape[0] / 16));
+  int64_t rows = ncd::readChoice<ncd::ProductChoice>(op).warpsAlongM;
+  // Warpgroups beyond the last row stay idle.
+  if (op.getUnit() != Unit::Wgmma || rows != warps || shape[0] >= 16 * warps)
+    rows = std::gcd(rows, std::gcd(warps, shape[0] / 16));
   return Layout::getFragments(
       shape,
       {rows, warps / rows, op.getUnit() == Unit::Wgmma ? WarpsPerGroup : 1});
@@ -310,12 +312,14 @@ void LayoutAssigner::anchorContractions() {
     }
 }
 
-/// A tile that warps would load twice, or sector by partial sector, is copied
-/// to shared memory instead. Subscripts are not: their copy would wait for it.
+/// A tile that warps would load twice, or sector by partial sector, or that is
+/// to arrive steps ahead, is copied to shared memory instead. Subscripts are
+/// not: their copy would wait for it.
 void LayoutAssigner::settleLoad(LoadOp load) {
   Layout layout = getOwnLayout(load);
-  if (indices.contains(load) ||
-      (layout.count(Source::Warp) == warps && isCoalesced(load, layout))) {
+  bool runsAhead = ncd::readChoice<ncd::TransferChoice>(load).slots > 1;
+  if (indices.contains(load) || (layout.count(Source::Warp) == warps &&
+                                 isCoalesced(load, layout) && !runsAhead)) {
     needs[load] = layout;
     for (Value symbol : load.getSymbols())
       demand(symbol, layout);
@@ -407,7 +411,8 @@ Value LayoutAssigner::materialize(Value value, const Layout &layout,
 
 /// A buffer that holds `value`, written once, where the value is made.
 Value LayoutAssigner::share(Value value) {
-  if (auto read = value.getDefiningOp<ReadOp>())
+  if (auto read = value.getDefiningOp<ReadOp>();
+      read && getShape(read.getBuffer().getType()) == getShape(read.getType()))
     return read.getBuffer();
   if (Value known = buffers.lookup(value))
     return known;

@@ -17,6 +17,12 @@ using namespace ncd::tile;
 // Within a step
 //===----------------------------------------------------------------------===//
 
+/// Such a contraction starts and finishes in one branch.
+static bool leavesWarpsIdle(ContractOp op) {
+  return hasLayout(op.getType()) &&
+         getLayout(op.getType())[0].getExtent() > op.getType().getDimSize(0);
+}
+
 static FinishOp split(ContractOp op) {
   ImplicitLocOpBuilder builder(op.getLoc(), op);
   Value pending =
@@ -448,7 +454,7 @@ struct OverlapContractions
     for (KernelOp kernel : claimKernels(getOperation(), *this)) {
       SmallVector<FinishOp> finishes;
       for (ContractOp op : collect<ContractOp>(kernel))
-        if (op.getUnit() == Unit::Wgmma)
+        if (op.getUnit() == Unit::Wgmma && !leavesWarpsIdle(op))
           finishes.push_back(split(op));
       if (finishes.empty())
         continue;

@@ -3,6 +3,8 @@
 #include "Predictor.h"
 #include "Scans.h"
 
+#include "ncd/Mapping/Products.h"
+
 using namespace mlir;
 
 namespace ncd::diagram {
@@ -61,11 +63,24 @@ void Predictor::addProducts() {
     result.clocks.shared += operandBytes + 2 * staged;
     result.clocks.issue += staged / 2;
     double rounds = k / double(placement.instruction->k) * visits;
+    int64_t busy =
+        countBusyWarps(mapping.outline.products[index], mapping.outline.launch);
+    // The others learn of its rows' statistics through shared memory.
+    if (busy < binding.warps && product.sum == Outline::Product::Fresh)
+      waits += 3 * stepLatency * visits;
     result.clocks.issue +=
-        byGroups ? 4 * threads() * rounds
+        byGroups ? 4 * double(WarpSize * busy) * rounds
                  : m * n / (16 * 8) * rounds * WarpSize + operandBytes / 16;
-    if (placement.isPromoted() && product.accumulates)
+    // A sum that is repaired anyway takes its promotion in the same FMA.
+    if (placement.isPromoted() && product.accumulates &&
+        product.sum != Outline::Product::Repaired)
       result.clocks.issue += m * n * visits;
+    // Lanes trade the words of an 8-bit operand: a select, a shuffle and a
+    // permutation for each.
+    if (placement.lhsInRegisters && bytes == 1) {
+      result.clocks.issue += 3 * m * k / 4 * visits;
+      result.clocks.shared += m * k * visits;
+    }
     if (staged > 0)
       waits += 2 * stepLatency * visits;
   }

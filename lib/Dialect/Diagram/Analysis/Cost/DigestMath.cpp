@@ -4,6 +4,7 @@
 #include "ScalarWork.h"
 #include "Scans.h"
 
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "llvm/ADT/SetVector.h"
 
 using namespace mlir;
@@ -103,7 +104,9 @@ void Digest::addReduction(Operation *op, unsigned scope, const Dims &tile) {
   for (unsigned dim : tile)
     if (!result.find(model.dims[dim].axis))
       work.reduced.push_back(dim);
-  model.work.push_back(work);
+  // Axes that go a position at a time leave nothing to combine within a step.
+  if (!work.reduced.empty() || isa<ContractOp>(op))
+    model.work.push_back(work);
 }
 
 /// Each element is joined on the way up, and takes its step on the way down.
@@ -138,6 +141,29 @@ bool Digest::isDoneByProduct(Operation *scalar, MapOp map) const {
          llvm::any_of(scalar->getOperands(), isProduct);
 }
 
+/// Whether a map reads only low bits of a position, as the shift of a packed
+/// field does. A thread's results are then constants.
+static bool isSameInEveryPiece(MapOp map) {
+  constexpr int64_t shortestPiece = 16;
+  auto isPowerOfTwo = [](Operation *op, int64_t most) {
+    int64_t number = getConstantIntValue(op->getOperand(1)).value_or(0);
+    return number <= most && llvm::isPowerOf2_64(number);
+  };
+  auto keepsLowBits = [&](Operation *op) {
+    return isa<arith::RemUIOp>(op) && isPowerOfTwo(op, shortestPiece);
+  };
+  return map.getInputs().size() == 1 &&
+         map.getInputs()[0].getDefiningOp<IndexOp>() &&
+         llvm::all_of(map.getBody()->getArgument(0).getUsers(),
+                      [&](Operation *user) {
+                        return keepsLowBits(user) ||
+                               (isa<arith::DivUIOp>(user) &&
+                                isPowerOfTwo(user, INT32_MAX) &&
+                                llvm::all_of(user->getUsers(), keepsLowBits));
+                      }) &&
+         map.getType().getElementType().isInteger();
+}
+
 /// A scalar op runs once for each element of the axes that it depends on.
 void Digest::addMap(MapOp op, unsigned scope) {
   DenseMap<Value, Dims> varies;
@@ -154,6 +180,8 @@ void Digest::addMap(MapOp op, unsigned scope) {
     free &= variable.free || (hashes && variable.dims.empty());
   }
   model.variables[variables.lookup(op.getResult())].free = free;
+  if (isSameInEveryPiece(op))
+    return;
   size_t first = model.work.size();
   for (Operation &scalar : op.getBody()->without_terminator()) {
     if (isDoneByProduct(&scalar, op)) {

@@ -55,6 +55,43 @@ double Predictor::getComputeClocks() const {
          std::max(1.0, warps / 4);
 }
 
+/// With one stage, a producer refills the tiles of one of a step's products
+/// while the others run. These are the clocks from one use of a tile to the
+/// earliest next, summed over a block's steps; or 0 if nothing takes turns.
+static double countRefillClocks(const Predictor &p, unsigned scope) {
+  const KernelModel &model = p.model;
+  auto countFlops = [&](const KernelModel::Product &product) {
+    return p.tile(product.m) * p.tile(product.n) * p.tile(product.k);
+  };
+  double all = 0, longest = 0;
+  SmallVector<double> loaded(model.products.size());
+  for (auto [index, transfer] : llvm::enumerate(model.transfers)) {
+    if (transfer.back || model.getStream(transfer.scope) != scope)
+      continue;
+    auto reads = [&](const KernelModel::Product &product) {
+      return product.lhsTransfer == index || product.rhsTransfer == index;
+    };
+    TransferChoice choice = p.mapping.getTransfer(index);
+    if (choice.engine != Engine::Tma || choice.slots != 1 ||
+        llvm::count_if(model.products, reads) != 1)
+      return 0;
+    loaded[llvm::find_if(model.products, reads) - model.products.begin()] +=
+        double(
+            p.mapping.outline.buffers[p.mapping.transferBuffers[index]].bytes);
+  }
+  if (llvm::count_if(loaded, [](double bytes) { return bytes > 0; }) < 2)
+    return 0;
+  for (const KernelModel::Product &product : model.products)
+    all += countFlops(product) * p.getVisits(product.scope);
+  double matrix = blend(p.tensorClocksSustained, p.result.clocks.shared, 6);
+  for (auto [product, bytes] : llvm::zip(model.products, loaded))
+    if (bytes > 0)
+      longest = std::max(longest, matrix * countFlops(product) / all +
+                                      p.gpu.loadLatencyClocks +
+                                      bytes / p.gpu.loadBytesPerClock);
+  return longest * p.getVisits(scope) / p.result.blocks;
+}
+
 /// The clocks for which one block waits for loads, given those for which it is
 /// busy.
 double Predictor::getStallClocks(double busyClocks) const {
@@ -84,7 +121,9 @@ double Predictor::getStallClocks(double busyClocks) const {
     // The stages beyond the first cover a load with the steps before it.
     // A slot is refilled only once all warps have left it, which costs half a
     // stage.
-    if (depth)
+    if (double refills = depth == 1 ? countRefillClocks(*this, scope) : 0)
+      stall += blend(busyClocks, refills, sharp) - busyClocks;
+    else if (depth)
       stall += depth == 1
                    ? latency
                    : blend(busyClocks, (latency + busyClocks) / (depth - 0.5),
@@ -121,9 +160,13 @@ void Predictor::addTime() {
 
   // On one SM, transfers overlap arithmetic through stages and other blocks,
   // which also go on while one block waits.
-  double local = blend(
-      result.computeSeconds, linkSeconds,
-      std::min(sharp, 1 + 4 * double(binding.stages - 1) + (resident - 1)));
+  bool takesTurns = llvm::any_of(
+      llvm::seq<unsigned>(1, model.scopes.size()), [&](unsigned scope) {
+        return binding.stages == 1 && countRefillClocks(*this, scope) > 0;
+      });
+  double stages = takesTurns ? 2 : double(binding.stages);
+  double local = blend(result.computeSeconds, linkSeconds,
+                       std::min(sharp, 1 + 4 * (stages - 1) + (resident - 1)));
   // Warpgroups that a producer feeds do not wait for each other either.
   double parties = hasProducer() ? double(binding.warps) / WarpsPerGroup : 1;
   double rounds = std::max(1.0, perSm / resident) / gpu.clockHz;

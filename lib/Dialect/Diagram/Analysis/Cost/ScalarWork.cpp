@@ -20,11 +20,25 @@ struct Instructions {
 
 } // namespace
 
+static bool isLoaded(Value scalar) {
+  auto element = dyn_cast<BlockArgument>(scalar);
+  return element && element.getOwner()
+                        ->getParentOp()
+                        ->getOperand(element.getArgNumber())
+                        .getDefiningOp<TransferOp>();
+}
+
 /// Whether an integer op is part of another's instruction. A product of 32 bits
 /// has 64, in two registers, and a logical instruction takes three operands.
 static bool isAbsorbed(Operation *op) {
+  // A narrow load fills its register with zeros.
   if (isa<arith::ExtUIOp>(op))
-    return op->getOperand(0).getType().isInteger(32);
+    return op->getOperand(0).getType().isInteger(32) ||
+           isLoaded(op->getOperand(0));
+  if (auto masked = isa<arith::XOrIOp>(op)
+                        ? op->getOperand(0).getDefiningOp<arith::AndIOp>()
+                        : nullptr)
+    return masked->hasOneUse();
   if (isa<arith::ShRUIOp>(op))
     return op->getResult(0).getType().isInteger(64) &&
            getConstantIntValue(op->getOperand(1)) == 32;
@@ -62,7 +76,12 @@ static Instructions getInstructions(Operation *op, bool sharedDivisor) {
         return I{allows(product, arith::FastMathFlags::contract) ? 0.0 : 1.0};
       })
       .Case([](arith::CmpIOp test) { return I{isPacked(test) ? 3.0 : 1.0}; })
-      .Case([](arith::TruncFOp) { return I{0.5}; })
+      .Case([](arith::TruncFOp cast) {
+        // The conversion to fp8 saturates, so an overflow is tested for.
+        bool tests = cast.getType().isFloat(8) &&
+                     !allows(cast, arith::FastMathFlags::ninf);
+        return I{tests ? 2.5 : 0.5};
+      })
       .Case<math::Exp2Op>([&](auto) { return I{fast ? 0.0 : 3.0, 1}; })
       .Case<math::ExpOp>([&](auto) { return I{fast ? 1.0 : 6.0, 1}; })
       .Case<math::TanhOp>([&](auto) { return fast ? I{0, 1} : I{12, 2}; })
@@ -96,8 +115,11 @@ void addScalarWork(Operation *op, bool sharedDivisor, KernelModel::Work &work) {
     return;
   }
   bool paired =
-      (type.isF16() || type.isBF16()) &&
-      isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, math::FmaOp>(op);
+      type.isInteger(16)
+          ? isa<arith::AndIOp, arith::OrIOp, arith::XOrIOp>(op)
+          : (type.isF16() || type.isBF16()) &&
+                isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, math::FmaOp>(
+                    op);
   work.alu += paired ? count.alu / 2 : count.alu;
   work.special += count.special;
 }

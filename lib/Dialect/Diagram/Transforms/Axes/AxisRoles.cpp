@@ -95,8 +95,7 @@ void chooseGroupedAxes(Graph &graph, const Budget &budget) {
       return isMatrixProduct(term, graph.getTiledAxes()) &&
              !has(term->axes, axis);
     });
-    if (repeats && graph.axes[axis].axis.size <= maxWholeSide / 2 &&
-        fitsWhole(graph, terms, axis, whole, budget))
+    if (repeats && fitsWhole(graph, terms, axis, whole, budget))
       whole |= only(axis);
     else
       graph.axes[axis].role = GraphAxis::Grouped;

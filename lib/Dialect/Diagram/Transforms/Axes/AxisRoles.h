@@ -9,6 +9,13 @@
 
 namespace ncd::diagram {
 
+/// Where a product reads a slice of an earlier one's operand, cuts the earlier
+/// one in two, so that both read the slice from one tile.
+///
+///   s = Σ_d q[d]·c[x, d]         s = Σ_e q[e]·c[x, e] + Σ_r q[512 + r]·c[x,
+///   512 + r] o = Σ_x f(s)·c[x, e]    =>   o = Σ_x f(s)·c[x, e]
+void shareOperands(Graph &graph);
+
 /// Chooses the axes that tiles extend along, at most two for any term, and
 /// merges short ones with their neighbours. Grouped axes stay as they are.
 void chooseTiledAxes(Graph &graph);

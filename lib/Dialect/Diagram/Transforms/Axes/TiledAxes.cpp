@@ -1,6 +1,7 @@
 //===- TiledAxes.cpp - The axes that tiles extend along -------------------===//
 
 #include "AxisRoles.h"
+#include "Narrow/Narrow.h"
 #include "Terms/Bounds.h"
 
 #include "ncd/Dialect/Diagram/Analysis/NominalSizes.h"
@@ -33,7 +34,8 @@ private:
   bool tryTile(AxisSet axes);
   bool areTwins(unsigned a, unsigned b) const;
   AxisSet prepare(AxisSet candidates, int64_t unit);
-  unsigned merge(ArrayRef<unsigned> innermostFirst);
+  unsigned merge(ArrayRef<unsigned> innermostFirst, StringRef given = {});
+  void mergePackedAxes();
   void tileProduct(size_t rank);
   SmallVector<Term> getProducts() const;
   void orientProducts();
@@ -119,15 +121,16 @@ bool Tiler::areTwins(unsigned a, unsigned b) const {
                       [&](const Output &out) { return alike(out.axes); });
 }
 
-unsigned Tiler::merge(ArrayRef<unsigned> innermostFirst) {
+unsigned Tiler::merge(ArrayRef<unsigned> innermostFirst, StringRef given) {
   std::string name;
   int64_t size = 1;
   for (unsigned axis : llvm::reverse(innermostFirst)) {
     name += graph.axes[axis].axis.name.getValue();
     size *= graph.axes[axis].axis.size;
   }
-  unsigned merged =
-      graph.addAxis({StringAttr::get(graph.getContext(), name), size});
+  unsigned merged = graph.addAxis(
+      {StringAttr::get(graph.getContext(), given.empty() ? name : given),
+       size});
   if (graph.hasTooManyAxes())
     return innermostFirst.front();
   Graph::Positions positions;
@@ -169,6 +172,25 @@ AxisSet Tiler::prepare(AxisSet candidates, int64_t unit) {
       size *= graph.axes[axis].axis.size;
     }
   return only(twins.size() == 1 ? twins.front() : merge(twins));
+}
+
+/// A tile along all the digits holds whole words and several groups' scales,
+/// and the other operand lies along it.
+void Tiler::mergePackedAxes() {
+  for (size_t position = 0; position < terms.size(); ++position) {
+    SmallVector<unsigned> digits = findPackedAxes(graph, terms[position]);
+    if (digits.empty() ||
+        countElements(graph, terms[position]->over) > INT32_MAX ||
+        !llvm::all_of(digits, [&](unsigned axis) {
+          return areTwins(digits.front(), axis);
+        }))
+      continue;
+    // The digits of an axis that was split have its name and a number.
+    auto stems = llvm::map_to_vector(digits, [&](unsigned axis) {
+      return graph.axes[axis].axis.name.getValue().rtrim("0123456789");
+    });
+    merge(digits, llvm::all_equal(stems) ? stems.front() : StringRef());
+  }
 }
 
 SmallVector<Term> Tiler::getProducts() const {
@@ -237,6 +259,7 @@ static bool isRagged(Term reduction) {
 }
 
 void Tiler::run() {
+  mergePackedAxes();
   for (size_t rank = 0; rank < getProducts().size(); ++rank)
     tileProduct(rank);
 
@@ -325,6 +348,7 @@ static void widenGrowingScans(Graph &graph) {
 void chooseTiledAxes(Graph &graph) {
   if (graph.outputs.empty())
     return;
+  shareOperands(graph);
   Tiler(graph).run();
   widenGrowingScans(graph);
 }

@@ -4,6 +4,7 @@
 #include "Axes/SumsAcrossBlocks.h"
 #include "Chunks.h"
 #include "Cuts.h"
+#include "Narrow/Narrow.h"
 #include "Terms/TermWriter.h"
 
 #include "ncd/Dialect/Diagram/Analysis/Sensitivity.h"
@@ -148,6 +149,7 @@ LogicalResult fuseKernels(func::FuncOp function, const Budget &budget) {
     return failure();
   declareAxes(function, *sizes);
   settleAxisOrders(function);
+  turnNarrowOperands(function, budget);
   IRRewriter rewriter(function.getContext());
   DominanceInfo dominance;
   eliminateCommonSubExpressions(rewriter, dominance, function);

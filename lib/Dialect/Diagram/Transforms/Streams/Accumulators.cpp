@@ -36,7 +36,16 @@ Term Accumulators::getPartial(const Slot &slot, State state) {
     return graph.reduce(slot.combiner, summand, slot.over, /*partial=*/true);
   if (slot.weight.base && !isRoomy(slot.partner->type))
     summand = times(graph, summand, getHeadroomFactor(slot.weight));
-  summand = graph.convert(summand, slot.partner->type);
+  // The weight of a finite score is at most 1, which spares a cast to fp8 its
+  // test for overflow.
+  bool small = slot.weight.base && !slot.weight.linear && !slot.factor &&
+               slot.centred.empty() &&
+               !bounds.get(slot.weight.base).mayBePositiveInfinity;
+  summand = small && slot.partner->type.isFloat(8) && summand->type.isF32()
+                ? graph.apply<arith::TruncFOp>(
+                      summand, slot.partner->type,
+                      getFastMath(graph, arith::FastMathFlags::ninf))
+                : graph.convert(summand, slot.partner->type);
   return graph.contract(slot.left ? summand : slot.partner,
                         slot.left ? slot.partner : summand, slot.over,
                         slot.type, /*partial=*/true);

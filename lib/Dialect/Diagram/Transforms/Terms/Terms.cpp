@@ -182,6 +182,10 @@ static Attribute foldConstants(const TermNode &node, Location loc) {
   if (failed(op->fold(values, results)) || results.empty())
     return {};
   auto result = dyn_cast<Attribute>(results[0]);
+  // A folder may give an operand back, as that of `x - 0` does.
+  if (auto operand =
+          dyn_cast_if_present<BlockArgument>(dyn_cast<Value>(results[0])))
+    result = values[operand.getArgNumber()];
   return isa_and_present<IntegerAttr, FloatAttr>(result) ? result : nullptr;
 }
 

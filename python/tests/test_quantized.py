@@ -1,0 +1,236 @@
+"""Products of packed integers and of fp8, and heads too wide for one warpgroup's registers.
+
+Each runs small, with the schedule that the search chooses at a real size.
+"""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import ncd
+
+TARGETS = pytest.mark.parametrize("target", ["sm_80", "sm_90a"])
+FP8 = ncd.f8E4M3FN
+
+
+def normal(shape, dtype, scale=1.0):
+    return (np.random.default_rng(shape).standard_normal(shape) * scale).astype(dtype.numpy)
+
+
+def words(shape, dtype=np.int8):
+    limits = np.iinfo(dtype)
+    return np.random.default_rng(shape).integers(limits.min, limits.max, shape, dtype, True)
+
+
+def run_as_real(signature, body, target, real, *arguments):
+    """The result and the PTX, under the last kernel's schedule for the `real` sizes."""
+    specs = []
+    for axes, array in zip(signature.split("->")[0].split(","), arguments, strict=True):
+        names = axes.replace("?", "").split()
+        shape = [real.get(name, size) for name, size in zip(names, array.shape, strict=True)]
+        specs.append(ncd.Spec(tuple(shape), next(t for t in ncd.DType if t.numpy == array.dtype)))
+    kernels = ncd.jit(signature, target=target)(body).explain(*specs).data["kernels"]
+    kernel = max(kernels, key=lambda each: each["predicted"]["seconds"])
+    prefix = f"{kernel['name']}:" if len(kernels) > 1 and "merge" not in kernels[-1]["name"] else ""
+    pins = {prefix + name: value for name, value in kernel["parameters"].items()}
+    program = ncd.jit(signature, target=target, pins=pins)(body).compile(*arguments)
+    return program(*arguments).astype(float), program.ptx
+
+
+def position(count):
+    return ncd.arange("u", count)
+
+
+def signed(nibble):
+    return ncd.where(nibble >= 8, nibble - 16, nibble)
+
+
+def nibbles(packed, order=(0, 1)):
+    return np.stack([packed.astype(np.int64) >> 4 * place & 15 for place in order], -1)
+
+
+# How the fields of a word are spelled, the word's type, and the same in NumPy.
+FIELDS = {
+    "division": (
+        lambda p: p.astype(ncd.i32) // (1 + 15 * position(2)) % 16 - 8,
+        np.int8,
+        lambda p: nibbles(p) - 8,
+    ),
+    "shift": (lambda p: (p >> 4 * position(2) & 15) - 8, np.int8, lambda p: nibbles(p) - 8),
+    "select": (
+        lambda p: signed(ncd.where(position(2) == 0, p >> 4, p) & 15),
+        np.int8,
+        lambda p: (nibbles(p, (1, 0)) ^ 8) - 8,
+    ),
+    "sign-extension": (
+        lambda p: p << 28 - 4 * position(8) >> 28,
+        np.int32,
+        lambda p: (nibbles(p, range(8)) ^ 8) - 8,
+    ),
+    "interleaved": (
+        lambda p: p >> 4 * (position(8) // 2 + position(8) % 2 * 4) & 15,
+        np.int32,
+        lambda p: nibbles(p, (0, 4, 1, 5, 2, 6, 3, 7)),
+    ),
+    "two-bits": (
+        lambda p: (p >> 2 * position(4) & 3 ^ 2) - 2,
+        np.int8,
+        lambda p: np.stack([(p >> 2 * u & 3 ^ 2) - 2 for u in range(4)], -1),
+    ),
+    "whole-bytes": (lambda p: p + 0 * position(1), np.int8, lambda p: p[..., None]),
+}
+
+
+@pytest.mark.parametrize(
+    ("spelling", "target", "dtype", "rows", "group"),
+    [
+        ("division", "sm_80", ncd.f16, 16, 128),
+        ("division", "sm_90a", ncd.f16, 16, 128),
+        ("shift", "sm_90a", ncd.bf16, 1, 64),
+        ("select", "sm_80", ncd.bf16, 5, 32),
+        ("sign-extension", "sm_90a", ncd.f16, 70, 96),
+        ("interleaved", "sm_90a", ncd.bf16, 16, 128),
+        ("two-bits", "sm_80", ncd.f16, 16, 256),
+        ("whole-bytes", "sm_90a", ncd.f16, 16, 128),
+        ("whole-bytes", "sm_80", ncd.bf16, 16, 128),
+    ],
+)
+def test_packed_weights_are_unpacked_by_bits(spelling, target, dtype, rows, group):
+    unpack, word, reference = FIELDS[spelling]
+    count = reference(np.zeros(1, word)).shape[-1]
+
+    def product(x, packed, scale):
+        w = (unpack(packed).astype(dtype) * scale).merge("g j u", "k")
+        return ncd.contract(x, w, over="k")
+
+    x, packed = normal((rows, 6 * group), dtype), words((280, 6, group // count), word)
+    scale = normal((280, 6), dtype, 0.1)
+    real = {"n": 28672, "g": 64, "k": 64 * group}
+    got, ptx = run_as_real("m k, n g j, n g -> m n", product, target, real, x, packed, scale)
+    w = (reference(packed) * scale.astype(float)[..., None, None]).astype(dtype.numpy)
+    assert_allclose(got, x.astype(float) @ w.astype(float).reshape(280, -1).T, 1e-5, 1e-3)
+    assert ".s32" not in "".join(line for line in ptx.splitlines() if "cvt.rn" in line)
+
+
+@TARGETS
+def test_zero_points_and_words_that_lie_across_the_sum(target):
+    def product(x, packed, zero, scale):
+        w = ((packed >> 4 * position(8) & 15) - (zero & 15)).astype(ncd.f16) * scale
+        return ncd.contract(x, w.merge("g j u", "k"), over="k")
+
+    x, packed = normal((16, 640), ncd.f16), words((5, 16, 272), np.int32)
+    zero, scale = words((5, 272)), normal((5, 272), ncd.f16, 0.1)
+    real = {"n": 28672, "g": 64, "k": 8192}
+    signature = "m k, g j n, g n, g n -> m n"
+    got, _ = run_as_real(signature, product, target, real, x, packed, zero, scale)
+    levels = nibbles(packed, range(8)).transpose(0, 1, 3, 2) - (zero & 15)[:, None, None]
+    w = (levels * scale.astype(float)[:, None, None]).astype(np.float16).reshape(640, -1)
+    assert_allclose(got, x.astype(float) @ w, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda p: p // 3 % 8,
+        lambda p: (p & 10) - 5,
+        lambda p: -(p >> 2 & 7),
+        lambda p: (p + 9) % 16,
+        lambda p: (p | 48) & 63,
+        lambda p: p * 2 >> 1,
+        lambda p: (p & 127) + (p >> 7 & 1) * -128 - 100,
+    ],
+)
+def test_any_integer_formula_of_a_byte_converts_exactly(formula):
+    picks = ncd.jit("m k, n k -> m n")(
+        lambda x, p: ncd.contract(x, formula(p).astype(ncd.f16), over="k")
+    )
+    packed = np.tile(np.arange(-128, 128).astype(np.int8), (16, 1))
+    assert_array_equal(picks(np.eye(256, dtype=np.float16), packed), formula(packed).T)
+
+
+def test_shifts_are_those_of_numpy():
+    x, count = np.broadcast_arrays(words((20, 1)), np.arange(-2, 11, dtype=np.int8))
+    shift = ncd.jit("i j, i j -> i j, i j")(lambda x, count: (x << count, x >> count))
+    assert_array_equal(shift(x.copy(), count.copy()), (x << count, x >> count))
+
+
+@TARGETS
+@pytest.mark.parametrize("order", ["n k", "k n"])
+def test_int8(target, order):
+    def product(x, w):
+        return ncd.contract(x, w, over="k")
+
+    x, w = words((1030 if order == "k n" else 300, 272)), words((208, 272))
+    real = dict.fromkeys("mnk", 8192)
+    given = w if order == "n k" else w.T.copy()
+    got, ptx = run_as_real(f"m k, {order} -> m n", product, target, real, x, given)
+    assert_array_equal(got, x.astype(int) @ w.astype(int).T)
+    assert "s32.s8.s8" in ptx
+
+
+@TARGETS
+def test_fp8_with_a_scale_for_each_block(target):
+    def product(x, w, x_scale, w_scale):
+        return (ncd.contract(x, w, over="k") * x_scale * w_scale).sum("g")
+
+    x, w = normal((250, 5, 128), FP8), normal((500, 5, 128), FP8)
+    scales = normal((250, 5), ncd.f32), normal((500, 5), ncd.f32)
+    real = {"m": 8192, "n": 8192, "g": 64}
+    got, ptx = run_as_real("m g k, n g k, m g, n g -> m n", product, target, real, x, w, *scales)
+    x, w = (a.astype(float) * s[..., None] for a, s in zip((x, w), scales, strict=True))
+    assert_allclose(got, np.tensordot(x, w, ((1, 2), (1, 2))), atol=0.1)
+    assert ("e4m3.e4m3" in ptx) == (target == "sm_90a")
+    assert "fma.rn.f32" in ptx
+
+
+def attend(q, k, v, causal=False):
+    s = ncd.contract(q, k, over="d") / q.size("d") ** 0.5
+    if causal:
+        s = ncd.where(s.index("x") <= s.index("q"), s, -np.inf)
+    return ncd.contract(ncd.softmax(s, over="x").astype(v.dtype), v, over="x")
+
+
+def attention(q, k, v, causal=False):
+    s = q.astype(float) @ k.astype(float).swapaxes(-1, -2) / q.shape[-1] ** 0.5
+    s = np.where(np.tri(*s.shape[-2:]) > 0, s, -np.inf) if causal else s
+    weights = np.exp(s - s.max(-1, keepdims=True))
+    return weights / weights.sum(-1, keepdims=True) @ v.astype(float)
+
+
+@pytest.mark.parametrize("target", ["sm_80", "sm_89", "sm_90a"])
+def test_fp8_attention(target):
+    q, k, v = (normal((1, length, 128), FP8) for length in (1030, 272, 273))
+    real = {"h": 32, "q": 8192, "x": 8192}
+    got, ptx = run_as_real("h q d, h x d, h x e -> h q e", attend, target, real, q, k, v[:, 1:])
+    # The weights have four bits.
+    error = got - attention(q, k, v[:, 1:])
+    assert abs(error).max() < 0.04
+    assert error.std() < 0.003
+    assert ("cvt.rn.satfinite.e4m3x2.f32" in ptx) == (target != "sm_80")
+    assert ("f32.f16.f16" in ptx) == (target == "sm_80")
+
+
+@TARGETS
+@pytest.mark.parametrize("causal", [False, True])
+def test_a_head_of_512(target, causal):
+    def wide(q, k, v):
+        return attend(q, k, v, causal).astype(v.dtype)
+
+    q, k, v = (normal((1, length, 512), ncd.bf16) for length in (250, 200, 201))
+    real = {"h": 8, "q": 8192, "x": 8192}
+    got, _ = run_as_real("h q d, h x d, h x e -> h q e", wide, target, real, q, k, v[:, 1:])
+    assert_allclose(got, attention(q, k, v[:, 1:], causal), rtol=1e-2, atol=1e-2)
+
+
+@pytest.mark.parametrize(("target", "start"), [("sm_80", 0), ("sm_90a", 0), ("sm_90a", 64)])
+def test_latent_attention_reads_its_cache_once(target, start):
+    def latent(q, cache):
+        return attend(q, cache, cache.at(d=ncd.arange("e", 512) + start)).astype(q.dtype)
+
+    q, cache = normal((2, 128, 576), ncd.bf16), normal((2, 150, 576), ncd.bf16)
+    signature, real = "h q d, h x d -> h q e", {"h": 64, "q": 256, "x": 8192}
+    got, _ = run_as_real(signature, latent, target, real, q, cache)
+    assert_allclose(got, attention(q, cache, cache[..., start : start + 512]), atol=1e-2)
+    specs = ncd.Spec((64, 256, 576), ncd.bf16), ncd.Spec((64, 8192, 576), ncd.bf16)
+    (kernel,) = ncd.jit(signature, target=target)(latent).explain(*specs).data["kernels"]
+    assert kernel["predicted"]["tensor_flops"] == 2 * 64 * 256 * 8192 * (576 + 512)
