@@ -219,7 +219,9 @@ Lines Reporter::describeConfiguration() const {
     const KernelModel::Variable &variable = model.variables[index];
     if (size > 0)
       table.push_back({names.get(variable.value),
-                       getTileFormula(model, variable.dims).str(),
+                       (getTileFormula(model, variable.dims) *
+                        Formula(1 / double(variable.countSharers())))
+                           .str(),
                        getType(index), stringifyLevel(level).str(),
                        number(double(copies)), bytes(size)});
   };
@@ -375,7 +377,8 @@ void Reporter::describeCeiling(Lines &lines, unsigned scope, double clocks,
     if (model.getStream(transfer.scope) == scope)
       (llvm::is_contained(transfer.dims, rows) ? own : common) +=
           share * model.getElements(transfer.dims, numbers->binding) *
-          double(model.variables[transfer.variable].elementBytes) *
+          double(model.variables[transfer.variable].elementBytes) /
+          double(model.variables[transfer.variable].countSharers()) *
           double(gpu.sms) / gpu.dramBytesPerSecond;
   double perRow = clocks / gpu.clockHz;
   lines.push_back(text("a step takes {0}, against {1} of transfer from DRAM",

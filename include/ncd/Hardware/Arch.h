@@ -24,7 +24,7 @@ constexpr int64_t WarpSize = 32, WarpsPerGroup = 4, MaxWarps = 32;
 struct MatrixInstruction {
   enum Number : uint8_t { F32, F16, BF16, Fp8, I8, I32 };
   /// What the instruction asks of its operands in shared memory, and whether
-  /// the left one may be in registers instead.
+  /// the left one may be in registers instead. One of 8 bits always may.
   enum Operands : uint8_t { RowsAlongK, EitherOrder, EitherOrderOrRegisters };
 
   Unit unit;

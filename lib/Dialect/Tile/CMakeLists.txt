@@ -26,6 +26,7 @@ ncd_add_library(NCDTileTransforms
   Transforms/Map.cpp
   Transforms/Outline.cpp
   Transforms/OverlapContractions.cpp
+  Transforms/PackedLoads.cpp
   Transforms/PipelineCopies.cpp
   Transforms/PlaceBarriers.cpp
   Transforms/Plan.cpp

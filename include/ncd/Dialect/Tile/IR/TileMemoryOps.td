@@ -118,6 +118,11 @@ def Tile_AllocOp : Tile_Op<"alloc"> {
 
 def Tile_ReadOp : Tile_Op<"read"> {
   let summary = "Reads a buffer into registers, in any layout";
+  let description = [{
+    The tile's sizes may be multiples of the buffer's. Each element is then
+    repeated: a tile that is 8 times as wide has the buffer's column `j floordiv 8`
+    in its column `j`.
+  }];
   let arguments = (ins Arg<Tile_BufferType, "", [MemRead]>:$buffer);
   let results = (outs Tile_Tile:$result);
   let assemblyFormat =

@@ -209,8 +209,10 @@ double Counter::getShare(size_t index, const Binding &binding) {
       tile.dims.empty()
           ? 1
           : std::gcd<int64_t>(
-                32, std::max<int64_t>(
-                        model.getTile(tile.dims.back(), binding) / width, 1));
+                32,
+                std::max<int64_t>(
+                    model.getTile(tile, tile.dims.size() - 1, binding) / width,
+                    1));
   auto [entry, added] = shares.try_emplace({index, lanes});
   if (added) {
     // Shares are kept, so even a quick count can afford more.
@@ -220,7 +222,8 @@ double Counter::getShare(size_t index, const Binding &binding) {
     // A matrix for tensor cores that skips shared memory is read in fragments:
     // four lanes to a row, with two elements each.
     bool fragments = tile.level == Level::Registers && tile.dims.size() == 2 &&
-                     tile.elementBytes >= 4 && !model.products.empty();
+                     tile.elementBytes >= 4 && !model.products.empty() &&
+                     tile.packing.empty();
     // The rest of a tile that lacks an axis comes from a broadcast.
     if (entry->second > 0 && llvm::all_of(tile.dims, [&](unsigned dim) {
           return llvm::is_contained(transfer.dims, dim);
@@ -262,7 +265,10 @@ Counts Counter::count(const Binding &binding) {
     walk.findExamples();
   walk.enter(0, 1, effort);
   for (auto [index, transfer] : llvm::enumerate(model.transfers)) {
-    walk.counts.elements[index] *= getShare(index, binding);
+    const KernelModel::Variable &tile = model.variables[transfer.variable];
+    walk.counts.elements[index] *=
+        getShare(index, binding) * (model.getElements(tile, binding) /
+                                    model.getElements(tile.dims, binding));
     // All of the live positions are in the steps that are taken.
     if (std::optional<double> live = getLiveShare(model, transfer)) {
       for (unsigned scope = transfer.scope; scope != none && *live > 0;

@@ -6,6 +6,8 @@
 #include "ncd/Mapping/TensorMaps.h"
 #include "ncd/Support/Odometer.h"
 
+#include <numeric>
+
 using namespace mlir;
 
 namespace ncd::diagram {
@@ -15,6 +17,46 @@ unsigned Digest::findTransfer(Value value) const {
     if (!transfer.back && model.variables[transfer.variable].value == value)
       return index;
   return none;
+}
+
+/// The greatest number that divides a dimension wherever an index uses it, or 0
+/// if it does not.
+static int64_t findDivisor(AffineExpr index, unsigned dim) {
+  auto binary = dyn_cast<AffineBinaryOpExpr>(index);
+  if (!binary)
+    return index.isFunctionOfDim(dim);
+  if (binary.getKind() == AffineExprKind::FloorDiv &&
+      binary.getLHS() == getAffineDimExpr(dim, index.getContext()))
+    return getNumber(binary.getRHS()).value_or(1);
+  return std::gcd(findDivisor(binary.getLHS(), dim),
+                  findDivisor(binary.getRHS(), dim));
+}
+
+/// Notes whether neighbours in a stream's matrix read the same element.
+static void findPacking(KernelModel &model,
+                        const KernelModel::Transfer &transfer) {
+  IndexedOp op = transfer.op;
+  KernelModel::Variable &tile = model.variables[transfer.variable];
+  if (transfer.back || tile.level != Level::Registers || tile.dims.size() != 2)
+    return;
+  SmallVector<int64_t, 2> packing;
+  for (unsigned dim : tile.dims) {
+    StringAttr axis = model.dims[dim].axis;
+    if (llvm::any_of(op.getIndices(), [&](Value indices) {
+          return arrayTypeOf(indices).find(axis).has_value();
+        }))
+      return;
+    int64_t divisor = 0;
+    for (AffineExpr index : op.getMap().getResults())
+      divisor = std::gcd(
+          divisor, findDivisor(index, op.getPartType().find(axis).value()));
+    if (divisor == 0)
+      return;
+    divisor = std::gcd(divisor, model.dims[dim].size);
+    packing.push_back(divisor & -divisor);
+  }
+  if (packing[0] * packing[1] > 1)
+    tile.packing = packing;
 }
 
 void Digest::addTransfer(IndexedOp op, unsigned scope) {
@@ -40,6 +82,8 @@ void Digest::addTransfer(IndexedOp op, unsigned scope) {
   for (Value indices : op.getIndices())
     if (unsigned source = findTransfer(indices); source != none)
       model.transfers[source].steers = model.transfers[source].indexes = true;
+  if (model.getStream(scope) != none)
+    findPacking(model, transfer);
   addLayout(transfer);
   model.transfers.push_back(transfer);
 }
@@ -54,9 +98,8 @@ static bool isOffsetOf(AffineExpr index, unsigned dim, int64_t longestStep) {
 }
 
 /// Whether each of the tile's coordinates runs along a dimension of its own.
-static bool isBox(IndexedOp op, ArrayRef<int64_t> shape,
-                  ArrayRef<unsigned> tile) {
-  SmallVector<AffineExpr> indices(op.getMap().getResults());
+static bool isBox(IndexedOp op, SmallVector<AffineExpr> indices,
+                  ArrayRef<int64_t> shape, ArrayRef<unsigned> tile) {
   for (unsigned dim : tile)
     joinDigits(indices, shape, dim);
   llvm::SmallDenseSet<AffineExpr> rows;
@@ -75,7 +118,7 @@ findWindow(IndexedOp op, ArrayRef<int64_t> shape, ArrayRef<unsigned> tile) {
   ArrayRef<AffineExpr> indices = op.getMap().getResults();
   std::optional<Odometer> odometer = Odometer::match(indices, tile.front());
   if (!odometer || tile.size() != 2 || !isa<TransferOp>(op) ||
-      !isBox(op, shape, tile.back()))
+      !isBox(op, to_vector(indices), shape, tile.back()))
     return NoWindow;
   ArrayRef<Odometer::Wheel> wheels = odometer->wheels;
   const Odometer::Wheel &top = wheels.back();
@@ -126,8 +169,8 @@ void Digest::addLayout(KernelModel::Transfer &transfer) {
       }))
     return;
   auto shape = llvm::map_to_vector(axes, [](Axis axis) { return axis.size; });
-  transfer.box = isBox(op, shape, dims);
-  if (!transfer.box)
+  transfer.box = isBox(op, getDistinctIndices(model, transfer), shape, dims);
+  if (!transfer.box && tile.packing.empty())
     transfer.window = findWindow(op, shape, dims);
 }
 

@@ -2,9 +2,11 @@
 
 #include "ncd/Dialect/Diagram/Analysis/Cost/KernelMapping.h"
 
+#include "Positions.h"
 #include "Scans.h"
 #include "ncd/Dialect/Diagram/Analysis/Pieces.h"
 #include "ncd/Dialect/Diagram/IR/Scans.h"
+#include "ncd/Mapping/Products.h"
 #include "ncd/Mapping/Scans.h"
 
 using namespace mlir;
@@ -87,6 +89,7 @@ void Outliner::addProducts() {
                                 placeProduct(matrices, outline.launch),
                                 product.sum});
   }
+  concentrateProducts(outline);
 }
 
 /// Products anchor the layouts. Elsewhere rows go to warps first, and a thread
@@ -130,11 +133,12 @@ static int64_t toBytes(double bytes) { return int64_t(std::min(bytes, 1e12)); }
 
 Buffer &Outliner::addBuffer(unsigned index, int64_t elementBytes) {
   const KernelModel::Variable &variable = model.variables[index];
-  int64_t rows = variable.dims.size() == 2 ? tile(variable.dims.front()) : 1;
-  int64_t alignment = getBufferAlignment(
-      chooseSwizzle(rows, tile(variable.dims.back()) * elementBytes));
+  size_t last = variable.dims.size() - 1;
+  int64_t rows = last == 1 ? model.getTile(variable, 0, binding) : 1;
+  int64_t alignment = getBufferAlignment(chooseSwizzle(
+      rows, model.getTile(variable, last, binding) * elementBytes));
   int64_t bytes =
-      toBytes(model.getElements(variable.dims, binding) * double(elementBytes));
+      toBytes(model.getElements(variable, binding) * double(elementBytes));
   result.bufferVariables.push_back(index);
   return outline.buffers.emplace_back(
       Buffer{locate(variable.scope),
@@ -145,10 +149,11 @@ Buffer &Outliner::addBuffer(unsigned index, int64_t elementBytes) {
 }
 
 /// Besides operands, a vector that several warps need goes through shared
-/// memory, as does a narrow tile in fragments, whose rows fill no sector.
+/// memory, as do a packed load, a narrow tile in fragments, whose rows fill no
+/// sector, and the scales that a step's promotion would otherwise wait for.
 bool Outliner::isStaged(const KernelModel::Transfer &transfer) const {
   const KernelModel::Variable &variable = model.variables[transfer.variable];
-  if (variable.dims.empty() || transfer.adds)
+  if (variable.dims.empty() || transfer.adds || !variable.packing.empty())
     return !variable.dims.empty();
   bool narrow = false;
   bool repeated = variable.dims.size() == 1 && binding.warps > 1 &&
@@ -160,15 +165,20 @@ bool Outliner::isStaged(const KernelModel::Transfer &transfer) const {
     const Placement &placement = result.getPlacement(index);
     if (!placement.instruction)
       continue;
-    if (variable.dims.size() == 2 &&
-        std::ranges::is_permutation(variable.dims,
-                                    model.variables[product.result].dims))
+    auto isLike = [&](unsigned other) {
+      return std::ranges::is_permutation(variable.dims,
+                                         model.variables[other].dims);
+    };
+    if (isLike(product.result) ||
+        (placement.lhsInRegisters && !transfer.back &&
+         variable.elementBytes == 1 && isLike(product.lhs)))
       narrow =
           variable.elementBytes < 4 && llvm::is_contained(transfer.strides, 1);
     else if (variable.dims.size() == 1 && variable.dims[0] == product.m &&
              placement.warpsAlongM == binding.warps &&
              result.spread[product.m] >= 8 * binding.warps)
-      repeated = variable.elementBytes < 4;
+      repeated = variable.elementBytes < 4 ||
+                 (placement.isPromoted() && transfer.scope == product.scope);
   }
   return narrow || (!transfer.back && (variable.level == Level::Shared ||
                                        (repeated && !transfer.indexes)));
@@ -176,14 +186,15 @@ bool Outliner::isStaged(const KernelModel::Transfer &transfer) const {
 
 Engine Outliner::findEngine(const KernelModel::Transfer &transfer) const {
   using enum KernelModel::Transfer::Window;
-  if (transfer.alignment < 4)
+  int64_t bytes = getAccessBytes(model, transfer, binding);
+  if (bytes < 4)
     return Engine::Threads;
   if (model.scopes[transfer.scope].controlledByTiles)
     return Engine::Async;
   unsigned rows = model.variables[transfer.variable].dims.front();
   bool whole =
       !model.dims[rows].dynamic && model.dims[rows].size % tile(rows) == 0;
-  return transfer.box || transfer.window == AnyTiles ||
+  return (transfer.box && bytes == 16) || transfer.window == AnyTiles ||
                  (transfer.window == WholeTiles && whole)
              ? Engine::Tma
              : Engine::Gather;

@@ -4,6 +4,8 @@
 
 #include "ncd/Support/Repeats.h"
 
+#include <numeric>
+
 using namespace mlir;
 
 namespace ncd::diagram {
@@ -21,6 +23,22 @@ double KernelModel::getElements(const Dims &tile,
   double elements = 1;
   for (unsigned dim : tile)
     elements *= double(getTile(dim, binding));
+  return elements;
+}
+
+int64_t KernelModel::getTile(const Variable &variable, size_t position,
+                             const Binding &binding) const {
+  int64_t tile = getTile(variable.dims[position], binding);
+  return variable.packing.empty()
+             ? tile
+             : tile / std::gcd(tile, variable.packing[position]);
+}
+
+double KernelModel::getElements(const Variable &variable,
+                                const Binding &binding) const {
+  double elements = 1;
+  for (size_t position = 0; position < variable.dims.size(); ++position)
+    elements *= double(getTile(variable, position, binding));
   return elements;
 }
 

@@ -2,6 +2,8 @@
 
 #include "Positions.h"
 
+#include "ncd/Support/IndexAlgebra.h"
+
 #include "llvm/ADT/TypeSwitch.h"
 
 #include <numeric>
@@ -135,6 +137,33 @@ static void visit(ArrayRef<int64_t> shape, int64_t effort,
   }
 }
 
+int64_t getAccessBytes(const KernelModel &model,
+                       const KernelModel::Transfer &transfer,
+                       const Binding &binding) {
+  const KernelModel::Variable &tile = model.variables[transfer.variable];
+  int64_t bytes = transfer.alignment;
+  for (size_t position = 0; position < tile.packing.size(); ++position)
+    if (transfer.strides[position] == 1)
+      bytes = std::gcd(bytes, model.getTile(tile, position, binding) *
+                                  tile.elementBytes);
+  return bytes;
+}
+
+SmallVector<AffineExpr>
+getDistinctIndices(const KernelModel &model,
+                   const KernelModel::Transfer &transfer) {
+  IndexedOp op = transfer.op;
+  const KernelModel::Variable &tile = model.variables[transfer.variable];
+  SmallVector<AffineExpr> indices(op.getMap().getResults());
+  for (auto [dim, packing] : llvm::zip(tile.dims, tile.packing)) {
+    AffineExpr position = getAffineDimExpr(
+        op.getPartType().find(model.dims[dim].axis).value(), op->getContext());
+    for (AffineExpr &index : indices)
+      index = normalize(index.replace(position, position * packing));
+  }
+  return indices;
+}
+
 Addresses::Addresses(const KernelModel &model,
                      const KernelModel::Transfer &transfer)
     : elementBytes(model.variables[transfer.variable].elementBytes) {
@@ -151,13 +180,19 @@ Addresses::Addresses(const KernelModel &model,
       gathersWithinTile |=
           arrayTypeOf(data).find(model.dims[dim].axis).has_value();
   }
+  for (auto [dim, packing] :
+       llvm::zip(tile, model.variables[transfer.variable].packing)) {
+    shape[dim] /= packing;
+    generalShape[dim] =
+        std::max(shape[dim], std::min<int64_t>(generalShape[dim], 2));
+  }
   SmallVector<AffineExpr> symbols(op.getIndices().size(),
                                   getAffineConstantExpr(0, context));
   for (auto axis : op.getExtents().getAsRange<StringAttr>())
     symbols.push_back(getAffineConstantExpr(model.sizes.get(axis), context));
 
-  for (auto [axis, expr] :
-       llvm::zip(op.getWholeType().getAxes(), op.getMap().getResults())) {
+  for (auto [axis, expr] : llvm::zip(op.getWholeType().getAxes(),
+                                     getDistinctIndices(model, transfer))) {
     indices.push_back(expr.replaceSymbols(symbols));
     arrayShape.push_back(model.sizes.get(axis));
     auto [least, most] = computeInterval(indices.back(), [&](AffineExpr dim) {

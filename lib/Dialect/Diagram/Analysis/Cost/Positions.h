@@ -13,6 +13,17 @@ namespace ncd::diagram {
 Interval getInterval(mlir::Value array, const NominalSizes &sizes,
                      llvm::function_ref<Interval(mlir::StringAttr)> getPiece);
 
+/// The widest access to a transfer's tile. A packed load's rows may be shorter
+/// than its alignment.
+int64_t getAccessBytes(const KernelModel &model,
+                       const KernelModel::Transfer &transfer,
+                       const Binding &binding);
+
+/// A transfer's indices. Along an axis of a packed load, they count words.
+llvm::SmallVector<mlir::AffineExpr>
+getDistinctIndices(const KernelModel &model,
+                   const KernelModel::Transfer &transfer);
+
 /// Where in its array a transfer finds each position of its axes. An index that
 /// comes from data is taken to be 0, and in bounds.
 class Addresses {

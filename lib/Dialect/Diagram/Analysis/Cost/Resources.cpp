@@ -4,6 +4,8 @@
 
 #include "Scans.h"
 
+#include "ncd/Mapping/Products.h"
+
 using namespace mlir;
 
 namespace ncd::diagram {
@@ -41,7 +43,7 @@ struct Allocator {
 } // namespace
 
 double Allocator::getRegisters(const KernelModel::Variable &variable) const {
-  double elements = model.getElements(variable.dims, binding);
+  double elements = model.getElements(variable, binding);
   double threads = variable.dims.size() == 1
                        ? double(mapping.spread[variable.dims.front()])
                        : double(WarpSize * binding.warps);
@@ -82,6 +84,12 @@ void Allocator::holdArrays() {
       holdRegisters(product.lhs, std::max(lhs.born, lhs.dies), at + 1);
     if (placement.rhsRemade)
       holdRegisters(product.rhs, at, at + 1);
+    // Fewer warps hold more of the result each.
+    const Outline &outline = mapping.outline;
+    if (int64_t busy = countBusyWarps(outline.products[index], outline.launch);
+        product.sum == Outline::Product::Fresh)
+      for (int64_t warps = busy; warps < binding.warps; warps += busy)
+        holdRegisters(product.result, at, at + 1);
     inPlace[product.result] = product.accumulates && !placement.isPromoted();
   }
   for (unsigned index = 0; index < model.variables.size(); ++index)

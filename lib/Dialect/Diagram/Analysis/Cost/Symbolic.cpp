@@ -80,8 +80,9 @@ static Formula getVisits(const KernelModel &model, unsigned scope) {
 
 static Formula getWeight(const KernelModel::Variable &variable,
                          SymbolicCost::Unit unit) {
-  return Formula(unit == SymbolicCost::Bytes ? double(variable.elementBytes)
-                                             : 1);
+  return Formula(
+      (unit == SymbolicCost::Bytes ? double(variable.elementBytes) : 1) /
+      double(variable.countSharers()));
 }
 
 /// The arrays of a level that are alive where they are largest together, which

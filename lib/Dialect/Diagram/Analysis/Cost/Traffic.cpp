@@ -1,5 +1,6 @@
 //===- Traffic.cpp - What a kernel's transfers cost -----------------------===//
 
+#include "Positions.h"
 #include "Predictor.h"
 
 using namespace mlir;
@@ -16,7 +17,8 @@ double Predictor::getWaste(const KernelModel::Transfer &transfer) const {
     for (size_t index = 0; index < variable.dims.size(); ++index)
       if (unsigned dim = variable.dims[index];
           std::abs(double(transfer.strides[index])) == run) {
-        run *= std::min(tile(dim), std::max(1.0, double(model.dims[dim].size)));
+        run *= std::min(double(model.getTile(variable, index, binding)),
+                        std::max(1.0, double(model.dims[dim].size)));
         break;
       }
   run *= double(variable.elementBytes);
@@ -82,7 +84,7 @@ void Predictor::addTransfers() {
                    getRepeats(transfer.scope);
     TransferChoice choice = mapping.getTransfer(index);
     bool bulk = choice.engine == Engine::Tma && !transfer.back;
-    double elements = model.getElements(variable.dims, binding);
+    double elements = model.getElements(variable, binding);
     double tileBytes =
         elements * double(variable.elementBytes) * getVisits(transfer.scope);
     double waste = variable.dims.empty() ? 1 : getWaste(transfer);
@@ -98,15 +100,26 @@ void Predictor::addTransfers() {
       streamedWrites += bytes;
     wireBytes += bytes * waste;
     // An access comes with its address and its guard.
-    double width =
-        std::min(double(transfer.alignment), std::ceil(elements / threads()) *
-                                                 double(variable.elementBytes));
+    double width = std::min(double(getAccessBytes(model, transfer, binding)),
+                            std::ceil(elements / threads()) *
+                                double(variable.elementBytes));
     if (!bulk)
       result.clocks.issue +=
           (transfer.box && variable.dims.size() == 2 ? 2 : 4) * tileBytes /
           width;
     if (choice.slots && !transfer.back)
       result.clocks.shared += tileBytes;
+    // Bytes that meet fragments are read back a pair of neighbours at a time,
+    // and a word of a packed load by the four lanes of a row.
+    if (choice.slots && !transfer.back && variable.dims.size() == 2 &&
+        variable.level == Level::Registers &&
+        (variable.elementBytes == 1 || !variable.packing.empty())) {
+      double reads = std::min(model.getElements(variable.dims, binding) / 2,
+                              4 * elements) *
+                     getVisits(transfer.scope);
+      result.clocks.issue += reads;
+      result.clocks.shared += 4 * reads;
+    }
     if (!transfer.adds)
       continue;
     // L2 reads what it adds to. A staged part is written, two ways to a bank,

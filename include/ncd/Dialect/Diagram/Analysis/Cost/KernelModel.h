@@ -88,6 +88,11 @@ struct KernelModel {
     unsigned born, dies;
     /// Splats, positions and the like are made where they are used.
     bool free = false;
+    /// For a packed load, the neighbours along each of `dims` that read one
+    /// element, as the fields of a word do. It is empty for any other array.
+    llvm::SmallVector<int64_t, 2> packing;
+
+    int64_t countSharers() const { return llvm::product_of(packing); }
   };
 
   struct Transfer {
@@ -186,6 +191,11 @@ struct KernelModel {
     return (size - 1 + getTile(dim, binding)) / getTile(dim, binding);
   }
   double getElements(const Dims &tile, const Binding &binding) const;
+  /// The distinct elements of a variable's tile, in all and along one of its
+  /// `dims`.
+  double getElements(const Variable &variable, const Binding &binding) const;
+  int64_t getTile(const Variable &variable, size_t position,
+                  const Binding &binding) const;
   /// The elements of its tile for which threads do the work.
   double getElements(const Work &work, const Binding &binding) const;
 
