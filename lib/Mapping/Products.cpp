@@ -194,7 +194,7 @@ void concentrateProducts(Outline &outline) {
         alike.push_back(&product);
       depth += joins ? product.k : 0;
       others += joins ? 0 : 1;
-      if (product.sum != Outline::Product::Continued)
+      if (&product == &first || product.sum != Outline::Product::Continued)
         registers += countRegisters(product, joins ? placement.warpsAlongM
                                                    : launch.warps);
     }

@@ -8,9 +8,7 @@
 using namespace mlir;
 using namespace ncd::tile;
 
-/// The warps that hold a tile, if its rows are those of fragments and end
-/// before the last warpgroup's; else 0.
-static int64_t countHolders(Type type, int64_t warps) {
+int64_t ncd::tile::countHolders(Type type, int64_t warps) {
   if (!isTile(type) || !hasLayout(type))
     return 0;
   Layout layout = getLayout(type);

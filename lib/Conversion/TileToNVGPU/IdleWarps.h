@@ -7,6 +7,10 @@
 
 namespace ncd::tile {
 
+/// The warps that hold a tile, if its rows are those of fragments and end
+/// before the last warpgroup's; else 0.
+int64_t countHolders(mlir::Type type, int64_t warps);
+
 /// Consecutive ops on tiles whose rows all lie in the block's first warps, such
 /// as the scores that one warpgroup computes for two. The others branch past.
 struct PartialRun {

@@ -1,6 +1,7 @@
 //===- SharedMemory.cpp - Reading and writing buffers ---------------------===//
 
 #include "Distributor.h"
+#include "IdleWarps.h"
 
 #include <numeric>
 
@@ -106,8 +107,10 @@ bool Distributor::forEachBlocks(
            digits[position].source == Source::Register &&
            digits[position].size % 2 == 0;
   };
+  // Warps that hold none of the rows do not get here.
   if (!hasEvenDigit(rows, 1) || !hasEvenDigit(pairs, 2) ||
-      rows.getExtent() != getShape(tile)[major] ||
+      (rows.getExtent() != getShape(tile)[major] &&
+       countHolders(tile, kernel.warps()) == 0) ||
       pairs.getExtent() != getShape(tile)[minor])
     return false;
 

@@ -20,6 +20,7 @@ constexpr double dispatchClocks = 50;
 constexpr double startClocks = 16;
 
 void Predictor::addProducts() {
+  bool told = false;
   for (auto [index, product] : llvm::enumerate(model.products)) {
     const Placement &placement = mapping.getPlacement(index);
     double m = tile(product.m), n = tile(product.n), k = tile(product.k);
@@ -66,7 +67,7 @@ void Predictor::addProducts() {
     int64_t busy =
         countBusyWarps(mapping.outline.products[index], mapping.outline.launch);
     // The others learn of its rows' statistics through shared memory.
-    if (busy < binding.warps && product.sum == Outline::Product::Fresh)
+    if (busy < binding.warps && !std::exchange(told, true))
       waits += 3 * stepLatency * visits;
     result.clocks.issue +=
         byGroups ? 4 * double(WarpSize * busy) * rounds

@@ -47,6 +47,12 @@ double Allocator::getRegisters(const KernelModel::Variable &variable) const {
   double threads = variable.dims.size() == 1
                        ? double(mapping.spread[variable.dims.front()])
                        : double(WarpSize * binding.warps);
+  // Fewer warps hold more of a product's result each.
+  for (auto [product, outlined] :
+       llvm::zip(model.products, mapping.outline.products))
+    if (variable.dims == model.variables[product.result].dims)
+      threads =
+          double(WarpSize * countBusyWarps(outlined, mapping.outline.launch));
   // Two 16-bit values share a register; narrower ones are widened to that.
   return std::ceil(std::ceil(elements / threads) *
                    double(std::max<int64_t>(variable.elementBytes, 2)) / 4);
@@ -84,12 +90,6 @@ void Allocator::holdArrays() {
       holdRegisters(product.lhs, std::max(lhs.born, lhs.dies), at + 1);
     if (placement.rhsRemade)
       holdRegisters(product.rhs, at, at + 1);
-    // Fewer warps hold more of the result each.
-    const Outline &outline = mapping.outline;
-    if (int64_t busy = countBusyWarps(outline.products[index], outline.launch);
-        product.sum == Outline::Product::Fresh)
-      for (int64_t warps = busy; warps < binding.warps; warps += busy)
-        holdRegisters(product.result, at, at + 1);
     inPlace[product.result] = product.accumulates && !placement.isPromoted();
   }
   for (unsigned index = 0; index < model.variables.size(); ++index)
