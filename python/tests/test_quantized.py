@@ -3,6 +3,9 @@
 Each runs small, with the schedule that the search chooses at a real size.
 """
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -10,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import ncd
 
 TARGETS = pytest.mark.parametrize("target", ["sm_80", "sm_90a"])
+MANUAL = Path(__file__).parents[2] / "docs/quantized.md"
 FP8 = ncd.f8E4M3FN
 
 
@@ -110,6 +114,28 @@ def test_packed_weights_are_unpacked_by_bits(spelling, target, dtype, rows, grou
     w = (reference(packed) * scale.astype(float)[..., None, None]).astype(dtype.numpy)
     assert_allclose(got, x.astype(float) @ w.astype(float).reshape(280, -1).T, 1e-5, 1e-3)
     assert ".s32" not in "".join(line for line in ptx.splitlines() if "cvt.rn" in line)
+
+
+def test_the_example_of_the_manual_reads_each_byte_once():
+    names = {"ncd": ncd}
+    exec(re.search("```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1], names)
+    shapes = {(16, 8192): ncd.f16, (28672, 64, 64): ncd.i8, (28672, 64): ncd.f16}
+    specs = [ncd.Spec(*each) for each in shapes.items()]
+    (kernel,) = names["linear"].explain(*specs).data["kernels"]
+    copies = -(-28672 // kernel["parameters"]["g_n"])
+    assert kernel["predicted"]["global_read_bytes"] == 28672 * 64 * 66 + copies * 16 * 8192 * 2
+
+
+@pytest.mark.parametrize("order", ["g j u", "g u j"])
+@pytest.mark.parametrize("axes", ["n g j, n g -> n k", "n g? j, n g? -> n k?"])
+def test_weights_are_unpacked_into_memory(order, axes):
+    def unpack(packed, scale):
+        return ((packed >> 4 * position(2) & 15).astype(ncd.f16) * scale).merge(order, "k")
+
+    packed, scale = words((37, 5, 24)), normal((37, 5), ncd.f16)
+    w = nibbles(packed).astype(np.float16) * scale[..., None, None]
+    w = w if order == "g j u" else w.swapaxes(2, 3)
+    assert_array_equal(ncd.jit(axes)(unpack)(packed, scale), w.reshape(37, -1))
 
 
 @TARGETS

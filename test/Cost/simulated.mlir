@@ -11,6 +11,42 @@
 // RUN: sed 's/c: 32/c: 8/' %t/window.mlir > %t/narrow.mlir
 // RUN: %{same} %t/narrow.mlir
 // RUN: %{same} %t/rows.mlir --size n=300
+// Packed loads, with several groups in a step and with half of one.
+// RUN: %{same} %t/packed.mlir --pin k=256
+// RUN: %{same} %t/packed.mlir --pin k=64
+// Scores that one of two warpgroups computes.
+// RUN: sed 's/512/70/; s/1024/130/; s/\([de]\): 64/\1: 512/g' %examples/attention.mlir > %t/wide.mlir
+// RUN: %{same} %t/wide.mlir --pin q=64,warps=8,splits=1
+
+//--- packed.mlir
+!x = !diagram.array<[m: 9, k: 768], f16>
+!words = !diagram.array<[n: 80, j: 384], i8>
+!scales = !diagram.array<[n: 80, g: 6], f16>
+!bytes = !diagram.array<[n: 80, k: 768], i8>
+!w = !diagram.array<[n: 80, k: 768], f16>
+!y = !diagram.array<[m: 9, n: 80], f32>
+
+func.func @packed(%x: !x, %words: !words, %scales: !scales) -> !y {
+  %word = diagram.view %words [j = k floordiv 2] : !words -> !bytes
+  %scale = diagram.view %scales [g = k floordiv 128] : !scales -> !w
+  %places = diagram.index : !diagram.array<[k: 768], i32>
+  %w = diagram.map (%a = %word, %s = %scale, %k = %places)
+      : !bytes, !w, !diagram.array<[k: 768], i32> -> !w {
+    %two = arith.constant 2 : i32
+    %four = arith.constant 4 : i32
+    %fifteen = arith.constant 15 : i32
+    %place = arith.remui %k, %two : i32
+    %shift = arith.muli %place, %four : i32
+    %wide = arith.extui %a : i8 to i32
+    %low = arith.shrui %wide, %shift : i32
+    %field = arith.andi %low, %fifteen : i32
+    %level = arith.uitofp %field : i32 to f16
+    %scaled = arith.mulf %level, %s : f16
+    diagram.yield %scaled : f16
+  }
+  %y = diagram.contract %x, %w over [k] : !x, !w -> !y
+  return %y : !y
+}
 
 //--- window.mlir
 // Windows that overlap, and hang over both ends.

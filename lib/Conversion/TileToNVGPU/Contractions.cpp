@@ -1,6 +1,7 @@
 //===- Contractions.cpp - FMA, mma.sync and wgmma -------------------------===//
 
 #include "Distributor.h"
+#include "Pairs.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -146,11 +147,7 @@ static void gatherFourBytes(ThreadBuilder &b, Value lane,
     for (int64_t row : {0, 1}) {
       Value bytes = b.select(late, b.i32(0x1054 + 0x2222 * row),
                              b.i32(0x5410 + 0x2222 * row));
-      words[next + row] =
-          LLVM::CallIntrinsicOp::create(b, b.getI32Type(),
-                                        b.getStringAttr("llvm.nvvm.prmt"),
-                                        ValueRange{first, second, bytes})
-              .getResult(0);
+      words[next + row] = permuteBytes(b, first, second, bytes);
     }
   }
 }

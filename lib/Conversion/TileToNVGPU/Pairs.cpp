@@ -10,6 +10,14 @@
 using namespace mlir;
 using namespace ncd::tile;
 
+Value ncd::tile::permuteBytes(ThreadBuilder &b, Value low, Value high,
+                              Value choice) {
+  return LLVM::CallIntrinsicOp::create(b, b.getI32Type(),
+                                       b.getStringAttr("llvm.nvvm.prmt"),
+                                       ValueRange{low, high, choice})
+      .getResult(0);
+}
+
 /// The targets that multiply fp8 also convert it.
 static bool convertsFp8(const ncd::Arch &arch) {
   return llvm::any_of(arch.instructions, [](const auto &instruction) {
@@ -77,6 +85,10 @@ static Values applyToWords(ThreadBuilder &b, Operation *op,
                            ArrayRef<ArrayRef<Value>> pairs, Type element) {
   if (isa<arith::BitcastOp>(op))
     return b.unpack(b.pack(pairs[0]), element);
+  if (isa<arith::ExtUIOp>(op)) {
+    Value bytes = b.cast<arith::ExtUIOp>(b.getI32Type(), b.pack(pairs[0])[0]);
+    return b.unpack(permuteBytes(b, bytes, b.i32(0), b.i32(0x4140)), element);
+  }
   // ptxas joins two logical ops only if at most one has a constant.
   if (auto masked = findMasking(pairs[0]); masked && isa<arith::XOrIOp>(op))
     return b.unpack(
@@ -105,9 +117,9 @@ Values ncd::tile::emitInPairs(ThreadBuilder &b, const Arch &arch, Operation *op,
   bool widens = isa<arith::ExtFOp>(op) && from.isFloat(8);
   bool narrows = isa<arith::TruncFOp>(op) && to.isFloat(8);
   bool logical = isa<arith::AndIOp, arith::OrIOp, arith::XOrIOp>(op);
-  bool follows =
-      isa<arith::BitcastOp, arith::AddFOp, arith::SubFOp, arith::MulFOp>(op) &&
-      llvm::any_of(operands, comesInPairs);
+  bool follows = isa<arith::BitcastOp, arith::ExtUIOp, arith::AddFOp,
+                     arith::SubFOp, arith::MulFOp>(op) &&
+                 !from.isInteger(1) && llvm::any_of(operands, comesInPairs);
   if (widens || narrows ? !convertsFp8(arch)
                         : getByteWidth(to) != 2 || !(logical || follows))
     return {};

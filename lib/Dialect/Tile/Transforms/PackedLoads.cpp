@@ -69,7 +69,8 @@ static bool halve(LoadOp load, unsigned dim) {
 void ncd::tile::loadOnlyOnce(LoadOp load) {
   RankedTensorType whole = load.getType();
   if (whole.getRank() != 2 || hasLayout(whole) ||
-      !load->getParentOfType<scf::ForOp>() ||
+      !(load->getParentOfType<scf::ForOp>() ||
+        whole.getElementType().isInteger()) ||
       llvm::any_of(load.getSymbols().getTypes(), isTile))
     return;
   for (unsigned dim : {0, 1})

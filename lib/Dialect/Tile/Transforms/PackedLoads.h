@@ -7,9 +7,10 @@
 
 namespace ncd::tile {
 
-/// If neighbours in a loop's matrix read the same element, as the fields of a
-/// word and the members of a group do, copies each element to shared memory
-/// once. The read of that smaller buffer repeats them.
+/// If neighbours in a matrix of integers, or in any that a loop loads, read the
+/// same element, as the fields of a word and the members of a group do, copies
+/// each element to shared memory once. The read of that smaller buffer repeats
+/// them.
 ///
 ///   load w[n, k floordiv 8] : 64x256   =>   read (copy w[n, j] : 64x32) :
 ///   64x256

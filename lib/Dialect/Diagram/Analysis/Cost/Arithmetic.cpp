@@ -76,10 +76,10 @@ void Predictor::addProducts() {
     if (placement.isPromoted() && product.accumulates &&
         product.sum != Outline::Product::Repaired)
       result.clocks.issue += m * n * visits;
-    // Lanes trade the words of an 8-bit operand: a select, a shuffle and a
-    // permutation for each.
+    // Lanes trade the words of an 8-bit operand: a select, a shuffle and two
+    // permutations for each.
     if (placement.lhsInRegisters && bytes == 1) {
-      result.clocks.issue += 3 * m * k / 4 * visits;
+      result.clocks.issue += m * k * visits;
       result.clocks.shared += m * k * visits;
     }
     if (staged > 0)

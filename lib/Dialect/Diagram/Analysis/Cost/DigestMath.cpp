@@ -143,7 +143,7 @@ bool Digest::isDoneByProduct(Operation *scalar, MapOp map) const {
 
 /// Whether a map reads only low bits of a position, as the shift of a packed
 /// field does. A thread's results are then constants.
-static bool isSameInEveryPiece(MapOp map) {
+static bool isSameInEveryPiece(MapOp map, unsigned depth = 3) {
   constexpr int64_t shortestPiece = 16;
   auto isPowerOfTwo = [](Operation *op, int64_t most) {
     int64_t number = getConstantIntValue(op->getOperand(1)).value_or(0);
@@ -152,16 +152,21 @@ static bool isSameInEveryPiece(MapOp map) {
   auto keepsLowBits = [&](Operation *op) {
     return isa<arith::RemUIOp>(op) && isPowerOfTwo(op, shortestPiece);
   };
-  return map.getInputs().size() == 1 &&
-         map.getInputs()[0].getDefiningOp<IndexOp>() &&
-         llvm::all_of(map.getBody()->getArgument(0).getUsers(),
-                      [&](Operation *user) {
-                        return keepsLowBits(user) ||
-                               (isa<arith::DivUIOp>(user) &&
-                                isPowerOfTwo(user, INT32_MAX) &&
-                                llvm::all_of(user->getUsers(), keepsLowBits));
-                      }) &&
-         map.getType().getElementType().isInteger();
+  auto readsLowBits = [&](Operation *user) {
+    return keepsLowBits(user) ||
+           (isa<arith::DivUIOp>(user) && isPowerOfTwo(user, INT32_MAX) &&
+            llvm::all_of(user->getUsers(), keepsLowBits));
+  };
+  auto isSame = [&](Value input, Value element) {
+    if (auto earlier = input.getDefiningOp<MapOp>())
+      return depth > 0 && isSameInEveryPiece(earlier, depth - 1);
+    return input.getDefiningOp<IndexOp>() &&
+           llvm::all_of(element.getUsers(), readsLowBits);
+  };
+  return map.getType().getRank() == 1 && !map.getInputs().empty() &&
+         map.getType().getElementType().isInteger() &&
+         llvm::all_of_zip(map.getInputs(), map.getBody()->getArguments(),
+                          isSame);
 }
 
 /// A scalar op runs once for each element of the axes that it depends on.

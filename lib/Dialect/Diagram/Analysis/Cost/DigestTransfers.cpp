@@ -5,8 +5,7 @@
 
 #include "ncd/Mapping/TensorMaps.h"
 #include "ncd/Support/Odometer.h"
-
-#include <numeric>
+#include "ncd/Support/Packing.h"
 
 using namespace mlir;
 
@@ -19,20 +18,7 @@ unsigned Digest::findTransfer(Value value) const {
   return none;
 }
 
-/// The greatest number that divides a dimension wherever an index uses it, or 0
-/// if it does not.
-static int64_t findDivisor(AffineExpr index, unsigned dim) {
-  auto binary = dyn_cast<AffineBinaryOpExpr>(index);
-  if (!binary)
-    return index.isFunctionOfDim(dim);
-  if (binary.getKind() == AffineExprKind::FloorDiv &&
-      binary.getLHS() == getAffineDimExpr(dim, index.getContext()))
-    return getNumber(binary.getRHS()).value_or(1);
-  return std::gcd(findDivisor(binary.getLHS(), dim),
-                  findDivisor(binary.getRHS(), dim));
-}
-
-/// Notes whether neighbours in a stream's matrix read the same element.
+/// Notes whether neighbours in a matrix read the same element.
 static void findPacking(KernelModel &model,
                         const KernelModel::Transfer &transfer) {
   IndexedOp op = transfer.op;
@@ -46,14 +32,9 @@ static void findPacking(KernelModel &model,
           return arrayTypeOf(indices).find(axis).has_value();
         }))
       return;
-    int64_t divisor = 0;
-    for (AffineExpr index : op.getMap().getResults())
-      divisor = std::gcd(
-          divisor, findDivisor(index, op.getPartType().find(axis).value()));
-    if (divisor == 0)
-      return;
-    divisor = std::gcd(divisor, model.dims[dim].size);
-    packing.push_back(divisor & -divisor);
+    packing.push_back(getPacking(op.getMap().getResults(),
+                                 op.getPartType().find(axis).value(),
+                                 model.dims[dim].size));
   }
   if (packing[0] * packing[1] > 1)
     tile.packing = packing;
@@ -82,7 +63,8 @@ void Digest::addTransfer(IndexedOp op, unsigned scope) {
   for (Value indices : op.getIndices())
     if (unsigned source = findTransfer(indices); source != none)
       model.transfers[source].steers = model.transfers[source].indexes = true;
-  if (model.getStream(scope) != none)
+  if (model.getStream(scope) != none ||
+      op.getPartType().getElementType().isInteger())
     findPacking(model, transfer);
   addLayout(transfer);
   model.transfers.push_back(transfer);

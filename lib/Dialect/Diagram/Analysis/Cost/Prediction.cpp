@@ -63,6 +63,14 @@ static double countRefillClocks(const Predictor &p, unsigned scope) {
   auto countFlops = [&](const KernelModel::Product &product) {
     return p.tile(product.m) * p.tile(product.n) * p.tile(product.k);
   };
+  // Warpgroups that drift apart hold a tile for much of the step. Those that
+  // share an operand which they compute meet at a barrier.
+  if (llvm::none_of(llvm::enumerate(model.products), [&](auto each) {
+        return each.value().scope == scope &&
+               each.value().lhsTransfer == Predictor::none &&
+               !p.mapping.getPlacement(each.index()).lhsInRegisters;
+      }))
+    return 0;
   double all = 0, longest = 0;
   SmallVector<double> loaded(model.products.size());
   for (auto [index, transfer] : llvm::enumerate(model.transfers)) {

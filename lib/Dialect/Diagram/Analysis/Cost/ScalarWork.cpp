@@ -34,7 +34,8 @@ static bool isAbsorbed(Operation *op) {
   // A narrow load fills its register with zeros.
   if (isa<arith::ExtUIOp>(op))
     return op->getOperand(0).getType().isInteger(32) ||
-           isLoaded(op->getOperand(0));
+           (isLoaded(op->getOperand(0)) &&
+            op->getResult(0).getType().isInteger(32));
   if (auto masked = isa<arith::XOrIOp>(op)
                         ? op->getOperand(0).getDefiningOp<arith::AndIOp>()
                         : nullptr)
@@ -116,7 +117,7 @@ void addScalarWork(Operation *op, bool sharedDivisor, KernelModel::Work &work) {
   }
   bool paired =
       type.isInteger(16)
-          ? isa<arith::AndIOp, arith::OrIOp, arith::XOrIOp>(op)
+          ? isa<arith::AndIOp, arith::OrIOp, arith::XOrIOp, arith::ExtUIOp>(op)
           : (type.isF16() || type.isBF16()) &&
                 isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, math::FmaOp>(
                     op);

@@ -110,13 +110,17 @@ void Predictor::addTransfers() {
     if (choice.slots && !transfer.back)
       result.clocks.shared += tileBytes;
     // Bytes that meet fragments are read back a pair of neighbours at a time,
-    // and a word of a packed load by the four lanes of a row.
+    // and a word of a packed load by the four lanes of a row. Any other thread
+    // reads whole words.
     if (choice.slots && !transfer.back && variable.dims.size() == 2 &&
         variable.level == Level::Registers &&
         (variable.elementBytes == 1 || !variable.packing.empty())) {
-      double reads = std::min(model.getElements(variable.dims, binding) / 2,
-                              4 * elements) *
-                     getVisits(transfer.scope);
+      double reads =
+          model.products.empty()
+              ? tileBytes / std::min(4.0, double(transfer.alignment))
+              : std::min(model.getElements(variable.dims, binding) / 2,
+                         4 * elements) *
+                    getVisits(transfer.scope);
       result.clocks.issue += reads;
       result.clocks.shared += 4 * reads;
     }

@@ -8,6 +8,7 @@
 
 #include "ncd/Dialect/Diagram/Analysis/NominalSizes.h"
 #include "ncd/Dialect/Diagram/Analysis/Pieces.h"
+#include "ncd/Support/Packing.h"
 
 #include "llvm/ADT/MapVector.h"
 
@@ -33,6 +34,7 @@ private:
   void place(Term term, SmallVector<Stream *> loops);
   void chooseSizes(double side);
   double countTile(AxisSet axes) const;
+  double getBytesEach(Term term) const;
   double countRepeats(const Instance &instance) const;
   Placement mapProduct(Term product) const;
   bool fits() const;
@@ -124,6 +126,18 @@ double Estimator::countTile(AxisSet axes) const {
   return count;
 }
 
+/// The elements of a packed load share their word's bytes.
+double Estimator::getBytesEach(Term term) const {
+  auto bytes = double(getElementBytes(term->type));
+  if (term->kind == TermNode::Load && llvm::popcount(term->axes & tiled) == 2)
+    for (unsigned axis : members(term->axes & tiled))
+      bytes /=
+          std::clamp(double(getPacking(term->indices, axis,
+                                       getTypicalSize(graph.axes[axis].axis))),
+                     1.0, pieces[axis]);
+  return bytes;
+}
+
 /// How often each element of a term is computed.
 double Estimator::countRepeats(const Instance &instance) const {
   double repeats = instance.alive;
@@ -161,7 +175,7 @@ bool Estimator::fits() const {
   Outline outline{budget.launch};
   outline.loops.push_back({{0, 0}});
   for (auto [term, open, alive] : instances) {
-    double bytes = countTile(term->axes) * double(getElementBytes(term->type));
+    double bytes = countTile(term->axes) * getBytesEach(term);
     // Reducing a large angle takes more registers than a product's tiles leave.
     if (term->is<math::SinOp, math::CosOp, math::TanOp>() &&
         llvm::popcount(term->axes & matrix) == 2)
@@ -237,7 +251,7 @@ double Estimator::getCost() const {
     double count =
         countElements(graph, term->axes | term->over) * countRepeats(instance);
     if (term->kind == TermNode::Load)
-      requested[term->source] += count * double(getElementBytes(term->type));
+      requested[term->source] += count * getBytesEach(term);
     else if (isMatrixProduct(term, tiled))
       cost += 2 * count * getPadding(term) /
               budget.getFlopsPerByte(mapProduct(term));

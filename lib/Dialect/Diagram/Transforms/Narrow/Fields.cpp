@@ -349,9 +349,10 @@ Term Unpacked::convert(Graph &graph, Type type) const {
   Type bits =
       IntegerType::get(graph.getContext(), type.getIntOrFloatBitWidth());
   double base = std::exp2(cast<FloatType>(type).getFPMantissaWidth() - 1);
-  Term low = word->type == shift->type
-                 ? word
-                 : graph.apply<arith::ExtUIOp>(word, shift->type);
+  Term low = word;
+  Type wide = shift->getNumber() == 0 ? bits : shift->type;
+  if (getWidth(word) < wide.getIntOrFloatBitWidth())
+    low = graph.apply<arith::ExtUIOp>(word, wide);
   if (shift->getNumber() != 0)
     low = graph.apply<arith::ShRUIOp>({low, shift});
   low = graph.combine(Combiner::And, graph.convert(low, bits),

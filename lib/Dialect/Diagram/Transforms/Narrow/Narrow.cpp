@@ -7,6 +7,7 @@
 #include "ncd/Dialect/Diagram/Analysis/Pieces.h"
 #include "ncd/Dialect/Diagram/Build/ArrayBuilder.h"
 #include "ncd/Dialect/Diagram/IR/Promises.h"
+#include "ncd/Support/Packing.h"
 
 using namespace mlir;
 
@@ -80,7 +81,8 @@ SmallVector<unsigned> findPackedAxes(Graph &graph, Term sum) {
   if (!sum->isReduction() || llvm::popcount(sum->over) < 2)
     return {};
   SmallVector<unsigned> digits;
-  bool quantized = false;
+  constexpr double mostFields = 32;
+  bool quantized = false, shared = false;
   for (Term term : graph.collect(sum)) {
     // A lookup in a table of values lies along no axis.
     if (term->kind != TermNode::Load || !(term->axes & sum->over) ||
@@ -93,11 +95,15 @@ SmallVector<unsigned> findPackedAxes(Graph &graph, Term sum) {
       return {};
     if (own->size() == size_t(llvm::popcount(sum->over)))
       digits = *own;
+    else
+      shared = true;
+    // The words of a matrix lack at most the axis of their fields.
     quantized |= (term->type.isInteger() || term->type.isFloat(8)) &&
-                 !term->type.isInteger(1) &&
+                 !term->type.isInteger(1) && (term->axes & ~sum->over) &&
+                 countElements(graph, sum->over & ~term->axes) <= mostFields &&
                  !llvm::is_contained(sum->operands, term);
   }
-  return quantized ? digits : SmallVector<unsigned>();
+  return quantized && shared ? digits : SmallVector<unsigned>();
 }
 
 /// `sum + product·scale`, for a step that has one position of the summed axes.
@@ -120,10 +126,16 @@ static Term addInOneInstruction(Graph &graph, Term next) {
 
 void shortenNarrowSteps(Graph &graph) {
   AxisSet streamed = graph.getAxesWith(GraphAxis::Streamed);
+  auto isPacked = [&](Term term) {
+    return llvm::any_of(members(term->axes), [&](unsigned axis) {
+      return getPacking(term->indices, axis,
+                        getTypicalSize(graph.axes[axis].axis)) > 1;
+    });
+  };
   DenseMap<Term, Term> unpacked;
   auto unpack = [&](Term term) {
     if (!term->is<arith::SIToFPOp, arith::UIToFPOp>() ||
-        !(term->axes & streamed))
+        !((term->axes & streamed) || containsTerm(term, isPacked)))
       return term;
     Term &known = unpacked[term];
     return known = known ? known : unpackField(graph, term);

@@ -22,9 +22,9 @@ llvm::SmallVector<unsigned> findPackedAxes(Graph &graph, Term sum);
 /// a subtraction; or `term` itself, if it is no such conversion.
 Term unpackField(Graph &graph, Term term);
 
-/// Unpacks the fields that streams read, and lets a step's scaled product be
-/// added to its sum by an FMA. Ranges do not see through the result, so this
-/// comes after the rules that need them.
+/// Unpacks the fields that streams or packed loads read, and lets a step's
+/// scaled product be added to its sum by an FMA. Ranges do not see through the
+/// result, so this comes after the rules that need them.
 void shortenNarrowSteps(Graph &graph);
 
 } // namespace ncd::diagram
