@@ -176,12 +176,15 @@ void concentrateProducts(Outline &outline) {
   auto countRegisters = [](const MatrixProduct &product, int64_t warps) {
     return product.m * product.n / (WarpSize * warps);
   };
+  auto placeAlone = [&](MatrixProduct product) {
+    product.given.warpsAlongM = launch.warps;
+    return placeProduct(product, launch);
+  };
   for (const Outline::Product &first : outline.products) {
-    const Placement &placement = first.placement;
-    int64_t shares = launch.warps / placement.warpsAlongM;
-    if (!placement.isAsynchronous() || !first.chained || shares == 1 ||
-        first.n / shares >= FedColumns || first.given.warpsAlongM > 0 ||
-        first.m != FragmentRows * placement.warpsAlongM)
+    int64_t busy = first.m / FragmentRows;
+    if (!first.chained || first.given.warpsAlongM > 0 || busy >= launch.warps ||
+        !placeAlone(first).isAsynchronous() || launch.warps % busy != 0 ||
+        first.n / (launch.warps / busy) >= FedColumns)
       continue;
     // Results of one shape are likely to meet, and so need one layout.
     SmallVector<Outline::Product *> alike;
@@ -195,17 +198,13 @@ void concentrateProducts(Outline &outline) {
       depth += joins ? product.k : 0;
       others += joins ? 0 : 1;
       if (&product == &first || product.sum != Outline::Product::Continued)
-        registers += countRegisters(product, joins ? placement.warpsAlongM
-                                                   : launch.warps);
+        registers += countRegisters(product, joins ? busy : launch.warps);
     }
     if (depth < LeastDepth || others == 0 ||
         registers > Roles(launch, true).registers)
       continue;
-    for (Outline::Product *product : alike) {
-      MatrixProduct wish = *product;
-      wish.given.warpsAlongM = launch.warps;
-      product->placement = placeProduct(wish, launch);
-    }
+    for (Outline::Product *product : alike)
+      product->placement = placeAlone(*product);
   }
 }
 

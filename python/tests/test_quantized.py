@@ -195,6 +195,32 @@ def test_int8(target, order):
 
 
 @TARGETS
+def test_a_computed_operand_of_bytes_stays_in_registers(target):
+    def product(x, packed):
+        w = ((packed >> 4 * position(2) & 15) - 8).astype(ncd.i8).merge("j u", "k")
+        return ncd.contract(x, w, over="k")
+
+    x, packed = words((16, 608)), words((280, 304))
+    real = {"n": 28672, "k": 8192, "j": 4096}
+    got, ptx = run_as_real("m k, n j -> m n", product, target, real, x, packed)
+    assert_array_equal(got, x.astype(int) @ (nibbles(packed) - 8).reshape(280, -1).T)
+    assert "s32.s8.s8" in ptx
+
+
+@TARGETS
+def test_groups_that_cut_across_the_warps(target):
+    def product(x, w, scale):
+        scales = scale.at(c=w.index("n") // 64)
+        return ncd.contract(x * 2, w * scales, over="k")
+
+    x, w, scale = (normal(shape, ncd.f16) for shape in [(64, 160), (200, 160), (4, 160)])
+    pins = {"m": 192, "n": 192, "k": 32, "warps": 8}
+    got = ncd.jit("m k, n k, c k -> m n", target=target, pins=pins)(product)(x, w, scale)
+    weights = w * np.repeat(scale, 64, 0)[:200]
+    assert_allclose(got, 2 * x.astype(float) @ weights.astype(float).T, atol=1e-3)
+
+
+@TARGETS
 def test_fp8_with_a_scale_for_each_block(target):
     def product(x, w, x_scale, w_scale):
         return (ncd.contract(x, w, over="k") * x_scale * w_scale).sum("g")
@@ -237,6 +263,23 @@ def test_fp8_attention(target):
 
 
 @TARGETS
+@pytest.mark.parametrize("stored", [ncd.i8, FP8])
+def test_decoding_from_a_quantized_cache(target, stored):
+    def decode(q, k, v, scale):
+        k, v = (each.astype(ncd.f16) * scale for each in (k, v))
+        return attend(q, k, v)
+
+    q, scale = normal((2, 8, 128), ncd.f16), normal((2, 300), ncd.f16, 0.05)
+    k, v = normal((2, 300, 128), stored, 20), normal((2, 300, 128), stored, 10)
+    real = {"h": 256, "x": 8192}
+    got, _ = run_as_real(
+        "h q d, h x? d, h x? e, h x? -> h q e", decode, target, real, q, k, v, scale
+    )
+    k, v = (each.astype(np.float16) * scale[..., None] for each in (k, v))
+    assert_allclose(got, attention(q, k, v), atol=3e-3)
+
+
+@TARGETS
 @pytest.mark.parametrize("causal", [False, True])
 def test_a_head_of_512(target, causal):
     def wide(q, k, v):
@@ -260,3 +303,15 @@ def test_latent_attention_reads_its_cache_once(target, start):
     specs = ncd.Spec((64, 256, 576), ncd.bf16), ncd.Spec((64, 8192, 576), ncd.bf16)
     (kernel,) = ncd.jit(signature, target=target)(latent).explain(*specs).data["kernels"]
     assert kernel["predicted"]["tensor_flops"] == 2 * 64 * 256 * 8192 * (576 + 512)
+
+
+@pytest.mark.parametrize(("width", "kernels"), [(256, 1), (512, 2)])
+def test_a_wide_hidden_layer_is_stored_where_that_is_quicker(width, kernels):
+    @ncd.jit("m k, k n, n e -> m e", gpu="h100")
+    def layers(x, w, v):
+        hidden = ncd.maximum(ncd.contract(x, w, over="k"), 0).astype(x.dtype)
+        return ncd.contract(hidden, v, over="n").astype(x.dtype)
+
+    shapes = (16384, width), (width, 4 * width), (4 * width, width)
+    specs = [ncd.Spec(shape, ncd.f16) for shape in shapes]
+    assert len(layers.explain(*specs).data["kernels"]) == kernels

@@ -244,6 +244,16 @@ double Estimator::getCost() const {
           std::max(1.0, 16 / std::max(1.0, countElements(graph, only(axis))));
     return padding;
   };
+  // A sum so wide that warpgroups share its columns leaves room for few rows.
+  // Products then wait for shared memory for about as long as they multiply.
+  constexpr double widestForOneWarpgroup = 256;
+  bool wide = llvm::any_of(instances, [&](const Instance &instance) {
+    return isMatrixProduct(instance.term, tiled) &&
+           llvm::any_of(members(instance.term->axes & tiled),
+                        [&](unsigned axis) {
+                          return pieces[axis] > widestForOneWarpgroup;
+                        });
+  });
   double cost = 0;
   llvm::MapVector<Value, double> requested;
   for (const Instance &instance : instances) {
@@ -253,7 +263,7 @@ double Estimator::getCost() const {
     if (term->kind == TermNode::Load)
       requested[term->source] += count * getBytesEach(term);
     else if (isMatrixProduct(term, tiled))
-      cost += 2 * count * getPadding(term) /
+      cost += 2 * count * getPadding(term) * (wide ? 2 : 1) /
               budget.getFlopsPerByte(mapProduct(term));
     else
       cost += count * getCopies(term) / budget.scalarOpsPerByte *
