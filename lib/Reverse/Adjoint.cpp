@@ -16,6 +16,12 @@ using namespace mlir;
 namespace ncd::diagram::reversing {
 namespace {
 
+/// Marks that give a front end the derivatives that it promises. On a scalar op
+/// that returns its operand: no gradient passes. On a contraction: its
+/// cotangent is not narrowed. On an extreme along one axis: the first wins.
+constexpr StringLiteral detachedAttrName = "ncd.detached",
+                        wideAttrName = "ncd.wide", firstAttrName = "ncd.first";
+
 /// What one use of an array gives to its cotangent.
 struct Share {
   Operation *user;
@@ -41,12 +47,14 @@ public:
 
 private:
   void findActive(ArrayRef<unsigned> wrt);
+  void removeMarks(ArrayRef<Operation *> ops);
   Value sumShares(Value array);
   /// The share of one operand; null if there is no derivative.
   Value getShare(Operation *op, unsigned operand, Value dy);
   Value getShare(Step step, unsigned operand, Value dy);
   Value getShare(ReduceOp op, Value dy);
   Value getShare(ContractOp op, unsigned operand, Value dy);
+  Value undoWidening(Value array);
   Value getProductShare(ReduceOp op, Value dy);
   Value scatterBack(Value updates, ArrayRef<Axis> axes,
                     ArrayRef<AffineExpr> indices);
@@ -102,6 +110,11 @@ static SmallVector<Value> getArrays(Operation *op) {
       [&](unsigned operand) { return step.getArray(operand); });
 }
 
+static bool isDetached(MapOp map) {
+  Operation *op = map ? Step(map).getOp() : nullptr;
+  return op && op->hasAttr(detachedAttrName);
+}
+
 void Sweep::findActive(ArrayRef<unsigned> wrt) {
   for (unsigned number : wrt)
     active.insert(function.getArgument(number));
@@ -109,7 +122,7 @@ void Sweep::findActive(ArrayRef<unsigned> wrt) {
   for (Operation &op : function.front()) {
     auto map = dyn_cast<MapOp>(op);
     if (op.getNumResults() == 0 || points.contains(op.getResult(0)) ||
-        isa<TopKOp>(op) ||
+        isa<TopKOp>(op) || isDetached(map) ||
         (map && Step(map).getOp() && isPiecewiseConstant(Step(map).getOp())))
       continue;
     // An index only chooses, so nothing flows through it.
@@ -136,15 +149,23 @@ Value Sweep::sumShares(Value array) {
 
 Value Sweep::scatterBack(Value updates, ArrayRef<Axis> axes,
                          ArrayRef<AffineExpr> indices) {
-  // The converse of a renaming is a renaming.
+  // The converse of a renaming is a renaming. Axes of one element come and go.
+  AffineExpr zero = space.number(0);
   SmallVector<AffineExpr> converse;
+  size_t matched = llvm::count_if(llvm::zip(axes, indices), [&](auto each) {
+    return std::get<0>(each).size == 1 && std::get<1>(each) == zero;
+  });
   for (Axis axis : axesOf(updates)) {
     size_t place = llvm::find(indices, space.at(axis)) - indices.begin();
-    if (place < axes.size() && space.sizeOf(axes[place]) == space.sizeOf(axis))
+    if (place < axes.size() &&
+        space.sizeOf(axes[place]) == space.sizeOf(axis)) {
       converse.push_back(space.at(axes[place]));
+      ++matched;
+    } else if (place == axes.size() && axis.size == 1) {
+      converse.push_back(zero);
+    }
   }
-  if (converse.size() == axes.size() &&
-      converse.size() == axesOf(updates).size())
+  if (matched == axes.size() && converse.size() == axesOf(updates).size())
     return b.view(updates, converse, axes);
   return b.scatter(updates, b.zeros(elementTypeOf(updates), axes), indices,
                    /*add=*/true);
@@ -186,19 +207,22 @@ Pairing Sweep::pair(Value array, const Share &share, ArrayRef<Axis> kept,
           countTypicalElements(axesOf(array)))
     return {sumProducts(array, share.cotangent, kept)};
 
-  // A result of the function is stored anyway, so its rounded copy will do.
-  Value last = result;
-  auto getOnlyUser = [&](Value value) {
+  // A result of the function is stored anyway, and so is a product's operand.
+  // Their rounded copy will do.
+  auto getOnlyShare = [&](Value value) {
     ArrayRef<Share> uses = shares[value];
-    return uses.size() == 1 ? uses.front().user : nullptr;
+    return uses.size() == 1 ? uses.front() : Share();
   };
-  auto isCopy = [](Operation *op) {
-    return isa_and_present<ViewOp>(op) ||
-           (isa_and_present<MapOp>(op) && Step(cast<MapOp>(op)).isCopy());
+  auto isCopy = [](Share use) {
+    auto map = dyn_cast_if_present<MapOp>(use.user);
+    return map ? Step(map).isCopy() || (Step(map).is<arith::SelectOp>() &&
+                                        isProportional(Step(map), use.operand))
+               : isa_and_present<ViewOp>(use.user);
   };
-  while (isCopy(getOnlyUser(last)))
-    last = getOnlyUser(last)->getResult(0);
-  if (resultsAreKept && isa_and_present<func::ReturnOp>(getOnlyUser(last)))
+  Share last = getOnlyShare(result);
+  while (isCopy(last))
+    last = getOnlyShare(last.user->getResult(0));
+  if (resultsAreKept && isa_and_present<func::ReturnOp, ContractOp>(last.user))
     return {pair(result, kept).sum, true};
   return {sumProducts(result, cotangents[result], kept), true};
 }
@@ -318,8 +342,19 @@ Value Sweep::getShare(ReduceOp op, Value dy) {
     return dy;
   if (op.getCombiner() == Combiner::Mul)
     return getProductShare(op, dy);
-  // Equal extremes share the cotangent.
   Value wins = isEqual(op.getInput(), op), zero = number(0, dy);
+  if (op->hasAttr(firstAttrName)) {
+    Value place = b.evaluate(
+        space.linearize(axesWithout(axesOf(op.getInput()), axesOf(op))),
+        b.getI64Type());
+    Value none = b.splat(b.getI64IntegerAttr(INT64_MAX), {});
+    Value first =
+        b.reduce(Combiner::Min, select(wins, place, none), axesOf(op));
+    return select(
+        b.apply<arith::CmpIOp>({place, first}, arith::CmpIPredicate::eq), dy,
+        zero);
+  }
+  // Equal extremes share the cotangent.
   Value count =
       b.reduce(Combiner::Add, select(wins, number(1, dy), zero), axesOf(op));
   return select(wins, divide(dy, count), zero);
@@ -332,6 +367,20 @@ static bool isLookedUpMatrix(Value weights, Value rows) {
   return gather && countTypicalElements(
                        axesWithout(axesWithout(axesOf(weights), axesOf(rows)),
                                    unionOfAxes(gather.getIndices()))) > 1;
+}
+
+Value Sweep::undoWidening(Value array) {
+  if (auto view = array.getDefiningOp<ViewOp>(); view && !view.getFill()) {
+    Value source = undoWidening(view.getSource());
+    return source == view.getSource()
+               ? array
+               : b.view(source, space.getIndices(view), axesOf(view));
+  }
+  auto map = array.getDefiningOp<MapOp>();
+  return map && Step(map).is<arith::ExtFOp>() &&
+                 map.getBody()->getOperations().size() == 2
+             ? b.arrange(map.getInputs().front(), axesOf(array))
+             : array;
 }
 
 Value Sweep::getShare(ContractOp op, unsigned operand, Value dy) {
@@ -347,14 +396,11 @@ Value Sweep::getShare(ContractOp op, unsigned operand, Value dy) {
     std::swap(first, second);
   bool matrices = (hasOwnAxes(own, other) && hasOwnAxes(other, own)) ||
                   isLookedUpMatrix(own, other) || isLookedUpMatrix(other, own);
-  if (!wide.isF64() && matrices &&
+  if (!wide.isF64() && matrices && !op->hasAttr(wideAttrName) &&
       (first == second || getElementBytes(second) == 1))
     narrow = getElementBytes(first) == 1 ? b.getBF16Type() : first;
   // Widening the result's cotangent and narrowing it again changes nothing.
-  auto widening = dy.getDefiningOp<MapOp>();
-  if (widening && Step(widening).is<arith::ExtFOp>() &&
-      widening.getBody()->getOperations().size() == 2)
-    dy = b.arrange(widening.getInputs().front(), axesOf(dy));
+  dy = undoWidening(dy);
   if (narrow != wide)
     other = b.convert(other, narrow);
   return b.contract(b.convert(dy, narrow), other, axesOf(own), wide);
@@ -375,6 +421,20 @@ Value Sweep::getShare(Operation *op, unsigned operand, Value dy) {
                             axesOf(scatter.getUpdates()));
   return scatterBack(dy, axesOf(op->getOperand(0)),
                      space.getIndices(cast<IndexedOp>(op)));
+}
+
+void Sweep::removeMarks(ArrayRef<Operation *> ops) {
+  for (Operation *op : ops) {
+    op->removeAttr(wideAttrName);
+    op->removeAttr(firstAttrName);
+    auto map = dyn_cast<MapOp>(op);
+    if (!isDetached(map))
+      continue;
+    b.setInsertionPoint(map);
+    b.setLoc(map.getLoc());
+    map.replaceAllUsesWith(
+        b.arrange(Step(map).getOperands(b).front(), axesOf(map)));
+  }
 }
 
 LogicalResult Sweep::run(ArrayRef<unsigned> wrt) {
@@ -420,6 +480,7 @@ LogicalResult Sweep::run(ArrayRef<unsigned> wrt) {
                          sum ? b.convert(sum, element)
                              : b.zeros(element, axesOf(argument)));
   }
+  removeMarks(forward);
   function.setType(
       b.getFunctionType(body.getArgumentTypes(), exit->getOperandTypes()));
   return success();

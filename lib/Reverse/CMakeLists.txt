@@ -1,5 +1,6 @@
 ncd_add_library(NCDReverse
   Adjoint.cpp
+  Batches.cpp
   Derivatives.cpp
   Invariance.cpp
   Normalisers.cpp

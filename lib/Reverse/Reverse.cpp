@@ -3,6 +3,7 @@
 #include "ncd/Reverse/Reverse.h"
 
 #include "Adjoint.h"
+#include "Batches.h"
 #include "Normalisers.h"
 #include "Steps.h"
 #include "ncd/Conversion/LinalgToDiagram/LinalgToDiagram.h"
@@ -124,6 +125,8 @@ FailureOr<Reversed> reverse(func::FuncOp function, const Gpu &gpu,
   if (!options.keepSteps)
     settleAxisOrders(*joint);
   splitIntoSteps(*joint);
+  if (!options.keepSteps)
+    splitBatches(*joint);
   if (failed(addGradients(*joint, *wrt, options.split)))
     return failure();
   // The parts of a derivative that need no cotangent, such as masks, can be

@@ -80,6 +80,7 @@ private:
   SetVector<Value> forward, needed;
   /// Those that are many times the signature once dynamic axes are long.
   DenseSet<Value> growing;
+  DenseSet<Value> written;
 };
 
 } // namespace
@@ -196,9 +197,27 @@ static DenseSet<Value> findDrawn(Block &block) {
   return drawn;
 }
 
+/// The computed operands of the forward pass's products that give a larger
+/// array. Many blocks read them, so both passes have them in memory anyway.
+static DenseSet<Value> findWritten(const Joint &joint) {
+  DenseSet<Value> written;
+  for (Operation *op : findPrimal(joint)) {
+    if (!isa<ContractOp>(op))
+      continue;
+    for (Value operand : op->getOperands())
+      if (Value array = getViewed(operand);
+          array.getDefiningOp<MapOp>() &&
+          countTypicalElements(axesOf(operand)) <
+              countTypicalElements(axesOf(op->getResult(0))))
+        written.insert(array);
+  }
+  return written;
+}
+
 Planner::Planner(const Joint &joint, const Gpu &gpu)
     : unsaveable(findUnsaveable(func::FuncOp(joint.function).front())),
-      budget(gpu, joint.function), bytesPerSecond(gpu.dramBytesPerSecond) {
+      budget(gpu, joint.function), bytesPerSecond(gpu.dramBytesPerSecond),
+      written(findWritten(joint)) {
   func::FuncOp function = joint.function;
   unsaveable.insert_range(findDrawn(function.front()));
   Operation *exit = function.front().getTerminator();
@@ -232,7 +251,9 @@ Planner::Planner(const Joint &joint, const Gpu &gpu)
 }
 
 double Planner::getStoreCost(Value array) const {
-  return isResult(array) ? 0 : 2 * countTypicalBytes(array.getType());
+  return isResult(array) || written.contains(array)
+             ? 0
+             : 2 * countTypicalBytes(array.getType());
 }
 
 double Planner::getRecomputeCost(Value array) const {

@@ -65,6 +65,14 @@ bool isLongIndex(AffineExpr index) {
   return hasMoreNodes(index, maxNodes);
 }
 
+/// If not, only the map's location says where the math comes from.
+static bool isInSameFile(Location map, Location scalar) {
+  auto outer = dyn_cast<FileLineColLoc>(map);
+  auto inner = dyn_cast<FileLineColLoc>(scalar);
+  return outer && inner ? outer.getFilename() == inner.getFilename()
+                        : !isa<CallSiteLoc, FusedLoc>(map);
+}
+
 static Value split(ArrayBuilder &builder, MapOp map) {
   DenseMap<Value, Value> arrays;
   for (auto [argument, input] :
@@ -75,8 +83,8 @@ static Value split(ArrayBuilder &builder, MapOp map) {
         copy && !Step(copy).getOp() ? Step(copy).getArray(0) : input;
   }
   for (Operation &op : map.getBody()->without_terminator()) {
-    builder.setLoc(isa<CallSiteLoc, FusedLoc>(map.getLoc()) ? map.getLoc()
-                                                            : op.getLoc());
+    builder.setLoc(isInSameFile(map.getLoc(), op.getLoc()) ? op.getLoc()
+                                                           : map.getLoc());
     auto inputs = llvm::map_to_vector(op.getOperands(), [&](Value operand) {
       return arrays.lookup(operand);
     });
@@ -86,9 +94,7 @@ static Value split(ArrayBuilder &builder, MapOp map) {
                          axesOf(map));
 }
 
-/// The converse of one view is solved as a whole, where that of two would be
-/// written out in between. Null if `outer` is best left as it is.
-static Value compose(ArrayBuilder &builder, ViewOp outer) {
+Value composeViews(ArrayBuilder &builder, ViewOp outer) {
   IndexSpace &space = builder.space;
   auto inner = outer.getSource().getDefiningOp<ViewOp>();
   if (!inner)
@@ -114,7 +120,7 @@ void splitIntoSteps(func::FuncOp function) {
     if (auto map = dyn_cast<MapOp>(op))
       return split(builder, map);
     auto view = dyn_cast<ViewOp>(op);
-    return view ? compose(builder, view) : Value();
+    return view ? composeViews(builder, view) : Value();
   });
 }
 

@@ -51,6 +51,10 @@ std::optional<Step> getStep(mlir::Value array) {
 /// that this comes to. The array is null for any other step.
 std::pair<mlir::Value, double> getConstantFactor(mlir::Value array);
 
+/// The converse of one view is solved as a whole, where that of two would be
+/// written out in between. Null if `outer` is best left as it is.
+mlir::Value composeViews(ArrayBuilder &builder, ViewOp outer);
+
 /// Rewrites each map as steps, and composes a window with the views below it.
 void splitIntoSteps(mlir::func::FuncOp function);
 

@@ -245,14 +245,19 @@ Outcome split(const std::string &text, const std::vector<unsigned> &wrt,
     auto sizes = diagram::AxisSizes::compute(forward);
     if (failed(sizes))
       return failure();
-    llvm::json::Array saved, unread;
+    llvm::json::Array saved, unread, unused;
     for (Type type : forward.getResultTypes().drop_front(numResults))
       saved.push_back(describeSaved(cast<diagram::ArrayType>(type), *sizes));
     for (unsigned number : llvm::seq(numResults))
       if (backward.getArgument(forward.getNumArguments() + number).use_empty())
         unread.push_back(number);
-    llvm::json::Value between = llvm::json::Object{
-        {"saved", std::move(saved)}, {"unread", std::move(unread)}};
+    for (unsigned number : llvm::seq(forward.getNumArguments()))
+      if (backward.getArgument(number).use_empty())
+        unused.push_back(number);
+    llvm::json::Value between =
+        llvm::json::Object{{"saved", std::move(saved)},
+                           {"unread", std::move(unread)},
+                           {"unused", std::move(unused)}};
     return std::vector{printAsCallee(forward, name + "_forward"),
                        printAsCallee(backward, name + "_backward"),
                        printed([&](raw_ostream &os) { os << between; })};

@@ -148,6 +148,8 @@ class Split(_Reversal):
         self.saved = [_read_type(each, types) for each in between["saved"]]
         #: The numbers of the results whose values the backward pass has no use for.
         self.unread: list[int] = between["unread"]
+        #: The same for the arguments.
+        self.unused: list[int] = between["unused"]
 
     def forward(self, arguments: Sequence[Node]) -> tuple[Array, ...]:
         # To the caller, an argument's axis may be one that it has made of others.

@@ -492,7 +492,8 @@ bool isInPlace(ScatterOp op) {
             axis.size == 1 || (rest && isSettled(rest)))
           apart.insert(axis.name);
   return !op.getAdd() && isa<BlockArgument>(op.getBase()) &&
-         isOverwritable(op.getBase()) && apart.size() == part.getRank();
+         isOverwritable(op.getBase()) &&
+         (apart.size() == part.getRank() || op->hasAttr("ncd.distinct"));
 }
 
 ParseResult TransferOp::parse(OpAsmParser &parser, OperationState &state) {

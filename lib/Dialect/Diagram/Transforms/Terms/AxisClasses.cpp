@@ -1,6 +1,7 @@
 //===- AxisClasses.cpp - Axes that are passed from op to op ---------------===//
 
 #include "AxisClasses.h"
+#include "Positional.h"
 
 using namespace mlir;
 
@@ -15,6 +16,7 @@ AxisClasses::AxisClasses(func::FuncOp function, const AxisSizes &sizes) {
     }
   };
   llvm::for_each(function.getArguments(), number);
+  DenseSet<Value> positional = findPositional(function);
   for (Operation &op : function.getOps()) {
     llvm::for_each(op.getResults(), number);
     if (!isa<MapOp, ReduceOp, ContractOp, ScanOp, ViewOp, GatherOp>(op))
@@ -29,7 +31,8 @@ AxisClasses::AxisClasses(func::FuncOp function, const AxisSizes &sizes) {
         unsigned self = firstNumbers[array] + position;
         classes.join(self, named.try_emplace(axis.name, self).first->second);
       }
-    if (!indexed)
+    // One range may number several axes, which have nothing else in common.
+    if (!indexed || positional.contains(op.getResult(0)))
       continue;
     for (auto [position, index] :
          llvm::enumerate(indexed.getMap().getResults()))

@@ -92,7 +92,40 @@ findDividedAxis(Graph &graph) {
   return found;
 }
 
+/// Two axes, of different outputs, that take the same steps through an array.
+/// The second is one from `firstPart` on.
+static std::optional<std::pair<unsigned, unsigned>>
+findTwinAxes(Graph &graph, unsigned firstPart) {
+  SmallVector<AxisSet> met(graph.axes.size());
+  for (const Output &output : graph.outputs) {
+    AxisSet used = output.axes;
+    for (Term term : graph.collect(output.value))
+      used |= term->axes | term->over;
+    for (unsigned axis : members(used))
+      met[axis] |= used;
+  }
+  DenseMap<std::tuple<Value, int64_t, int64_t>, AxisSet> walkers;
+  for (Term term : graph.collect()) {
+    if (term->kind != TermNode::Load)
+      continue;
+    for (unsigned axis : members(term->axes)) {
+      Axis own = graph.axes[axis].axis;
+      double stride =
+          getStride(graph, arrayTypeOf(term->source), term->indices, axis);
+      if (own.isDynamic() || !(std::abs(stride) < 0x1p62))
+        continue;
+      AxisSet &others = walkers[{term->source, int64_t(stride), own.size}];
+      for (unsigned other : members(others & ~met[axis]))
+        if (std::max(axis, other) >= firstPart)
+          return {{std::min(axis, other), std::max(axis, other)}};
+      others |= only(axis);
+    }
+  }
+  return std::nullopt;
+}
+
 void splitDividedAxes(Graph &graph) {
+  unsigned firstPart = graph.axes.size();
   while (auto divided = findDividedAxis(graph)) {
     auto [number, factor] = *divided;
     Axis axis = graph.axes[number].axis;
@@ -101,6 +134,14 @@ void splitDividedAxes(Graph &graph) {
     if (graph.hasTooManyAxes())
       return;
     graph.rewriteOutputs({}, {{number, position}});
+  }
+  // One output may have had as one axis what another has as several.
+  while (graph.outputs.size() > 1 && graph.axes.size() > firstPart) {
+    auto twins = findTwinAxes(graph, firstPart);
+    if (!twins)
+      break;
+    graph.rewriteOutputs({},
+                         {{twins->second, graph.getPosition(twins->first)}});
   }
 }
 
