@@ -10,6 +10,7 @@
 #include "ncd/Schedule/Text.h"
 
 #include "mlir/Pass/PassManager.h"
+#include "llvm/ADT/StringSet.h"
 
 using namespace mlir;
 using namespace ncd::diagram;
@@ -204,6 +205,54 @@ static json::Object toJSON(const SymbolicCost &cost) {
   return object;
 }
 
+/// The lines of the source that a kernel comes from: those of its products,
+/// then of its reductions, then of the rest.
+static json::Array listLines(KernelOp kernel) {
+  std::array<SmallVector<FileLineColLoc>, 3> kinds;
+  kernel.walk([&](Operation *op) {
+    auto place = op->getLoc()->findInstanceOf<FileLineColLoc>();
+    if (place && isa<ContractOp, ReduceOp, ScanOp, MapOp, KernelOp>(op))
+      kinds[isa<ContractOp>(op) ? 0 : 1 + !isa<ReduceOp, ScanOp>(op)].push_back(
+          place);
+  });
+  json::Array lines;
+  llvm::StringSet<> seen;
+  for (FileLineColLoc place :
+       llvm::concat<FileLineColLoc>(kinds[0], kinds[1], kinds[2]))
+    if (std::string line =
+            text("{0}:{1}", place.getFilename().getValue(), place.getLine());
+        seen.insert(line).second)
+      lines.push_back(json::fixUTF8(line));
+  return lines;
+}
+
+/// The most that the arrays between kernels take at one time.
+static double findWorkspaceBytes(const ScheduledProgram &scheduled) {
+  DenseMap<Value, size_t> lastUse;
+  for (auto [index, choice] : llvm::enumerate(scheduled.choices))
+    KernelOp(choice.kernel).walk([&](Operation *op) {
+      for (Value operand : op->getOperands())
+        lastUse[operand] = index;
+    });
+  // An array that kernels update in turn counts once, as the last of them.
+  SetVector<Value> kept(
+      llvm::from_range,
+      getEntry(*scheduled.module).front().back().getOperands());
+  for (size_t next = 0; next < kept.size(); ++next)
+    if (auto kernel = kept[next].getDefiningOp<KernelOp>();
+        kernel && kernel.getUpdated())
+      kept.insert(kernel.getUpdated());
+  std::vector<double> live(scheduled.choices.size() + 1);
+  for (auto [index, choice] : llvm::enumerate(scheduled.choices)) {
+    KernelOp kernel = choice.kernel;
+    for (Value array : kernel.getResults())
+      for (size_t at = index + bool(kernel.getUpdated());
+           !kept.contains(array) && at <= lastUse.lookup_or(array, index); ++at)
+        live[at] += scheduled.sizes.getBytes(arrayTypeOf(array));
+  }
+  return *llvm::max_element(live);
+}
+
 static json::Object toJSON(const Choice &choice, const KernelCost &cost) {
   json::Array derivation, runnersUp;
   for (const std::string &line : getDerivation(choice.kernel))
@@ -217,6 +266,7 @@ static json::Object toJSON(const Choice &choice, const KernelCost &cost) {
       {"name", json::fixUTF8(choice.name)},
       {"parameters", toJSON(choice.search.ranking.front().parameters)},
       {"derivation", std::move(derivation)},
+      {"lines", listLines(choice.kernel)},
       {"formulas", json::Object{{"values", toJSON(cost.values)},
                                 {"bytes", toJSON(cost.bytes)}}},
       {"predicted", toJSON(cost.numbers.value())},
@@ -228,12 +278,14 @@ json::Object Explanation::toJSON() const {
   for (auto [choice, cost] : llvm::zip(scheduled.choices, kernels))
     list.push_back(ncd::toJSON(choice, cost));
   const Gpu &gpu = scheduled.gpu;
-  json::Object object{{"version", Plan::version},
-                      {"gpu", json::Object{{"name", gpu.name},
-                                           {"target", gpu.target},
-                                           {"sms", gpu.sms}}},
-                      {"seconds", seconds},
-                      {"kernels", std::move(list)}};
+  json::Object object{
+      {"version", Plan::version},
+      {"gpu", json::Object{{"name", gpu.name},
+                           {"target", gpu.target},
+                           {"sms", gpu.sms}}},
+      {"seconds", seconds},
+      {"workspace_bytes", toCount(findWorkspaceBytes(scheduled))},
+      {"kernels", std::move(list)}};
   if (const UnfusedCost &unfused = scheduled.unfused; unfused.kernels)
     object["unfused"] = json::Object{{"kernels", unfused.kernels},
                                      {"bytes", toCount(unfused.bytes)},
