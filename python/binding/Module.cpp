@@ -123,6 +123,13 @@ static void bindBundle(nb::module_ &module) {
                          numbers.push_back(number);
                      return numbers;
                    })
+      .def_prop_ro("results_in_place",
+                   [](const Bundle &self) {
+                     std::vector<std::optional<uint64_t>> numbers;
+                     for (const Buffer &result : self.getResults())
+                       numbers.push_back(result.inPlace);
+                     return numbers;
+                   })
       .def("plan", [](const Bundle &self, const std::vector<Shape> &shapes) {
         return check(Plan::create(self, shapes));
       });

@@ -48,6 +48,7 @@ class Bundle:
     argument_types: list[str]
     result_types: list[str]
     written_arguments: list[int]
+    results_in_place: list[int | None]
     @staticmethod
     def parse(json: bytes, /) -> Bundle: ...
     def plan(self, shapes: Sequence[Sequence[int]], /) -> Plan: ...

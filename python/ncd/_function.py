@@ -72,6 +72,8 @@ class Function:
 
     #: False if the number of its arguments or results depends on the first arguments.
     _is_declared = True
+    #: The numbers of the arguments that a scatter may overwrite, if they are dense.
+    _in_place: Sequence[int] = ()
 
     def __init__(
         self, body: Callable[..., Any], signature: Signature, options: Options, name: str = ""
@@ -190,7 +192,8 @@ class Function:
                 buffers.append((title, buffer))
                 sizes += [(f"{title}_{axis}", size_argument(axis)) for axis in told]
         results = self._apply(arrays, thaw(settings))
-        text = print_function(self._name, buffers + sizes, results, self._place)
+        in_place = [arrays[number] for number in self._in_place]
+        text = print_function(self._name, buffers + sizes, results, self._place, in_place)
         return Diagram(text, **self._options)
 
     def _compile(

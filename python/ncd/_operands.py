@@ -91,6 +91,9 @@ class DeviceArray:
 class Library:
     """Where a call's arguments come from and its results go. This one is NumPy and DLPack."""
 
+    #: Whether the result of an update in place is the argument itself, and not a copy of it.
+    updates_itself = False
+
     def host_gpu(self) -> Device | None:
         """The GPU for arrays in host memory, or None for the simulator."""
         return _devices.gpu_for_host_arrays()
@@ -196,6 +199,8 @@ def holds_its_elements(tensor: Any) -> bool:
 
 class _Torch(Library):
     """Uses PyTorch's allocator and current stream, so its graph capture works."""
+
+    updates_itself = True
 
     def __init__(self) -> None:
         self._torch = torch = sys.modules["torch"]

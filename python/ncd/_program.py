@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import operator
 import os
@@ -61,6 +62,7 @@ class Launch:
         self._first_result, self._results = len(shapes), buffers[len(shapes) :]
         # Arrays in host memory are copied, and only the copy is updated.
         self._written = [] if gpu == HOST else bundle.written_arguments
+        self._updated = bundle.results_in_place if self._written and library.updates_itself else []
         # Of an address, only the skew bears on the workspace, and a new result has none.
         skews = [(x.skew + offset) % ALIGNMENT for x, offset in zip(layouts, offsets, strict=True)]
         self._workspace_bytes = self._plan.workspace_bytes(skews)
@@ -80,8 +82,11 @@ class Launch:
             self._check_written(arguments, addresses, owners)
         if out is None:
             results = []
-            for shape, dtype in self._results:
-                result, address = library.empty(gpu, shape, dtype)
+            for (shape, dtype), number in itertools.zip_longest(self._results, self._updated):
+                if number is None:
+                    result, address = library.empty(gpu, shape, dtype)
+                else:
+                    result, address = arguments[number], buffers[number]
                 results.append(result)
                 buffers.append(address)
         else:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
-from functorch.compile import make_boxed_func
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch import config as aot_config
@@ -16,11 +16,19 @@ from torch._inductor import list_mode_options
 from typing_extensions import Unpack
 
 from .._diagram import Options, check_options
-from .._operands import holds_its_elements
 from ._attention import open_attention
+from ._cotangents import Boxed, unwrapping
+from ._cuda_graphs import replaying
 from ._decompositions import decompositions
+from ._halves import attach_halves, split_joint
 from ._partition import Partition, Report
-from ._random import random_decompositions, split_without_masks
+from ._progress import announced
+from ._random import random_decompositions
+from ._regions import take_regions
+from ._tensor import tensors_of
+
+#: The modes in which Inductor too uses CUDA graphs.
+_REPLAYING = "reduce-overhead", "max-autotune"
 
 
 def _backward_without_autocast() -> AbstractContextManager[Any]:
@@ -30,18 +38,6 @@ def _backward_without_autocast() -> AbstractContextManager[Any]:
         backward_pass_autocast="off" if chosen == "same_as_forward" else chosen
     )
     return patch
-
-
-def _unless_wrapped(built: fx.GraphModule, graph: fx.GraphModule) -> Callable[..., Any]:
-    """No guard sees a backward graph's cotangents, which may be batched by vmap, for example."""
-    names = [node.name for node in graph.graph.find_nodes(op="placeholder")]
-    unguarded = [place for place, name in enumerate(names) if name.startswith("tangents")]
-
-    def run(*arguments: Any) -> Any:
-        tensors = (x for place in unguarded if isinstance(x := arguments[place], torch.Tensor))
-        return (built if all(map(holds_its_elements, tensors)) else graph).forward(*arguments)
-
-    return run if unguarded else built.forward
 
 
 class Backend:
@@ -62,26 +58,44 @@ class Backend:
         mode: str = "default",
         name: str = "",
     ) -> Callable[..., Any]:
-        """The keywords are those of torch.compile. A mode tunes Inductor, so it is only checked."""
+        """The keywords are those of torch.compile."""
         list_mode_options(mode)
         merged: Options = {**self._options, **check_options(options or {})}
 
-        def compiler(direction: str) -> Callable[..., Any]:
+        def compiler(direction: str, replays: bool = False) -> Callable[..., Any]:
             def compile_graph(graph: fx.GraphModule, _: Sequence[Any]) -> Any:
-                partition = Partition(graph, f"{name} {direction}".lstrip(), merged)
-                built = partition.build()
+                attach_halves(graph.graph)
+                title = f"{name} {direction}".lstrip()
+                partition = Partition(graph, title, merged, device)
+                run = self._build(partition, graph)
+                if replays and device.type == "cuda" and not partition.report.fallbacks:
+                    run = replaying(run, graph.graph)
                 self.reports.append(partition.report)
                 logging.getLogger("ncd").info("%s", partition.report)
-                return make_boxed_func(_unless_wrapped(built, graph))
+                boxed = functools.partial(run)
+                boxed._boxed_call = True  # type: ignore[attr-defined]
+                return boxed
 
             return compile_graph
 
+        device, table = self._device(module), {**decompositions(), **random_decompositions()}
         open_attention(module)
+        take_regions(module, table, device)
         with _backward_without_autocast():
             compiled: Callable[..., Any] = aot_autograd(
                 fw_compiler=compiler("forward"),
                 bw_compiler=compiler("backward"),
-                decompositions={**decompositions(), **random_decompositions()},
-                partition_fn=split_without_masks,
+                decompositions=table,
+                inference_compiler=compiler("forward", mode in _REPLAYING),
+                partition_fn=split_joint,
+                keep_inference_input_mutations=True,
             )(module, inputs)
         return compiled
+
+    def _device(self, module: fx.GraphModule) -> torch.device:
+        """Ops on any other stay with PyTorch."""
+        devices = (value.device for node in module.graph.nodes for value in tensors_of(node))
+        return next((d for d in devices if d.type == "cuda"), torch.device("cpu"))
+
+    def _build(self, partition: Partition, graph: fx.GraphModule) -> Boxed:
+        return unwrapping(partition.build(announced(partition)).forward, graph.graph)

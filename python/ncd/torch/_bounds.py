@@ -60,6 +60,8 @@ def _bounds(node: Any, depth: int) -> tuple[Length, Length]:
 
     if target in _SELECTIONS:
         return of(0)
+    if target is aten.full.default:
+        return of(1)
     if target in _RANGES and _argument(node, 2, "step", 1) == 1:
         start = (0, 0) if target is aten.arange.default else of(0)
         return start[0], start[1] + shape_of(value)[0] - 1

@@ -17,8 +17,8 @@ from torch import fx
 from .._array import Array
 from .._dtypes import DType, as_dtype
 from ._bounds import REARRANGEMENTS, is_within
-from ._rules import overloads
-from ._tensor import Length, Tensor, shape_of
+from ._rules import overloads, place_of
+from ._tensor import Length, shape_of
 
 _EMBEDDING = overloads("embedding")
 _ALONG_AN_AXIS = overloads(
@@ -30,6 +30,8 @@ _ADVANCED = overloads("index.Tensor index_put")
 _DIVISIONS = overloads("div.Tensor_mode fmod.Tensor remainder.Tensor")
 #: PyTorch refuses a longer message for an assertion on a GPU.
 _LONGEST_MESSAGE = 250
+#: In the `meta` of an op that makes checks itself: those, with their descriptions.
+CHECKS = "ncd_checks"
 
 
 class IndexOutOfRange(IndexError, RuntimeError):
@@ -44,8 +46,13 @@ class Check(NamedTuple):
     wraps: bool = False
     #: The type to which the op converts the values.
     dtype: DType = DType.i64
+    #: If `values` has made the check itself, the number of its result that tells the outcome.
+    flag: int | None = None
 
-    def holds(self, values: Tensor) -> Array:
+    def holds(self, values: Any) -> Array:
+        if self.flag is not None:
+            outcome: Array = values[self.flag].stored
+            return outcome
         x = values.stored.astype(self.dtype)
         if self.length is None:
             valid = x != 0
@@ -54,7 +61,8 @@ class Check(NamedTuple):
             valid = (x >= (-length if self.wraps else 0)) & (x < length)
         # Row by row first, which a kernel that reads the indices anyway can do on its way.
         names = values.names(range(values.rank))
-        return valid.min(names[-1:]).min(names[:-1])
+        outcome = valid.min(names[-1:]).min(names[:-1])
+        return outcome
 
     def before_views(self, known: Container[fx.Node]) -> Check:
         """The same check on the fewest elements, so that equal checks are found to be equal."""
@@ -91,6 +99,25 @@ def checks_of(node: fx.Node) -> list[Check]:
         if check.length is None
         or not is_within(check.values, -check.length if check.wraps else 0, check.length - 1)
     ]
+
+
+def _describe(node: fx.Node) -> str:
+    """An op as the user wrote it, before it was decomposed."""
+    place = place_of(node)
+    op = node.meta.get("original_aten") or node.target
+    return "{} at {}:{}".format(op, *place) if place else str(op)
+
+
+def described_checks(nodes: Sequence[fx.Node], inputs: Sequence[fx.Node]) -> dict[Check, str]:
+    """The different checks of some ops, each with a description of an op that makes it."""
+    ops: dict[Check, str] = {}
+    known = {*nodes, *inputs}
+    for node in nodes:
+        for check in checks_of(node):
+            ops.setdefault(check.before_views(known), _describe(node))
+        made = node.meta.get(CHECKS, {}).items()
+        ops.update({check._replace(values=node): op for check, op in made})
+    return ops
 
 
 class Checks:

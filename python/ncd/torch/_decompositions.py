@@ -69,10 +69,41 @@ def _in_format(decomposition: Callable[..., Any], choose: Callable[..., Any]) ->
     return decompose
 
 
+#: An optimizer's ops on lists of tensors, each with the op on one.
+_FOR_EACH: dict[str, Callable[..., Any]] = {
+    **{
+        name: getattr(torch, name)
+        for name in """
+        abs add clamp_max clamp_min div exp lerp log mul neg pow reciprocal rsqrt sign sqrt sub
+        """.split()
+    },
+    "addcdiv": lambda x, a, b, value=1: torch.addcdiv(x, a, b, value=value),
+    "addcmul": lambda x, a, b, value=1: torch.addcmul(x, a, b, value=value),
+    "copy": lambda x, source, *_: torch.ops.aten.copy(x, source),
+    "maximum": torch.clamp_min,
+    "minimum": torch.clamp_max,
+    "norm": lambda x, order=2, dtype=None: torch.linalg.vector_norm(x, order, dtype=dtype),
+    "zero": torch.zeros_like,
+}
+
+
+def _for_each(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    # Some overloads take a tensor that holds a number for each member of the lists.
+    if any(isinstance(x, torch.Tensor) and x.dim() for x in arguments):
+        return NotImplemented
+    count = next(len(x) for x in arguments if isinstance(x, list | tuple))
+    columns = [x if isinstance(x, list | tuple) else [x] * count for x in arguments]
+    return [function(*row, **keywords) for row in zip(*columns, strict=True)]
+
+
 @functools.cache
 def decompositions() -> dict[Any, Any]:
     composite = [getattr(torch.ops.aten, name) for name in _COMPOSITE.split()]
     table = {**core_aten_decompositions(), **get_decompositions(composite)}
     for names, choose in _FORMATS.items():
         table.update({op: _in_format(table[op], choose) for op in overloads(names) & table.keys()})
+    for name, function in _FOR_EACH.items():
+        packet = getattr(torch.ops.aten, f"_foreach_{name}")
+        ops = (getattr(packet, each) for each in packet.overloads() if not each.endswith("out"))
+        table.update(dict.fromkeys(ops, functools.partial(_for_each, function)))
     return {op: function for op, function in table.items() if op not in RULES and op not in _KEPT}

@@ -74,7 +74,7 @@ def scaled(x: Operand, factor: Operand) -> Operand:
 
 def _term(op: Op, value: Any) -> Operand:
     """On a GPU, PyTorch adds a number to 16-bit floats without rounding it to their type."""
-    is_exact = op.dtype.is_float and op.result.is_cuda and not isinstance(value, Tensor)
+    is_exact = op.dtype.is_float and not op.result.is_cpu and not isinstance(value, Tensor)
     return op.promoted(value, op.dtype if is_exact else None)
 
 
@@ -136,8 +136,8 @@ def _clamp(op: Op, x: Tensor, min: Any = None, max: Any = None) -> Array:
 
 
 @rule("clone lift_fresh_copy _to_copy prims::convert_element_type")
-def _copy(op: Op, x: Tensor, *_: Any, **__: Any) -> Array:
-    return x.stored
+def _copy(op: Op, x: Any, *_: Any, **__: Any) -> Operand:
+    return x.stored if isinstance(x, Tensor) else op.operand(x)
 
 
 @rule("copy")

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, NamedTuple
 
 from .. import _ops
 from .._array import Array, Size, position
@@ -11,7 +11,7 @@ from .._dtypes import DType
 from .._math import where
 from ._elementwise import as_array, scaled
 from ._movement import replaced
-from ._rules import Op, rule
+from ._rules import Op, overloads, rule
 from ._tensor import Length, Shape, Tensor, Unsupported, axis_name, broadcast
 
 
@@ -43,6 +43,8 @@ def _first_indexed(places: Collection[int]) -> int:
 
 def _wrapped(op: Op, at: Array, length: Length) -> Array:
     """A negative index counts from the end."""
+    if at._span and at._span.least >= 0:
+        return at
     return where(at < 0, at + op.lengths.size(length), at)
 
 
@@ -69,6 +71,26 @@ def _index(op: Op, x: Tensor, indices: Sequence[Tensor | None]) -> Array:
     return x.at(_advanced(op, x, indices, op.grid), fill=0)
 
 
+class Write(NamedTuple):
+    """Elements that go to positions in a tensor."""
+
+    positions: Sequence[Size]
+    updates: Array
+    adds: bool = False
+
+
+#: For an op that gives its first argument with some elements changed, what it writes.
+WRITES: dict[Any, Callable[..., Write]] = {}
+
+
+def _writing(names: str) -> Callable[[Callable[..., Write]], None]:
+    def register(find: Callable[..., Write]) -> None:
+        WRITES.update(dict.fromkeys(overloads(names), find))
+        rule(names)(lambda op, x, *rest, **named: _write(x, *find(op, x, *rest, **named)))
+
+    return register
+
+
 def _write(x: Tensor, positions: Sequence[Size], updates: Array, add: bool) -> Array:
     # A sum of booleans is their `or`, so they are counted.
     dtype = DType.i32 if add and x.dtype is DType.i1 else x.dtype
@@ -81,56 +103,56 @@ def _write(x: Tensor, positions: Sequence[Size], updates: Array, add: bool) -> A
     return written.at(fill=0, **ones)
 
 
-def _update_grid(op: Op, shape: Shape) -> list[Size]:
+def update_grid(op: Op, shape: Shape) -> list[Size]:
     return [0 if n == 1 else op.lengths.range(f"u{place}", n) for place, n in enumerate(shape)]
 
 
-@rule("index_put _unsafe_index_put")
+@_writing("index_put _unsafe_index_put")
 def _index_put(
     op: Op, x: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool = False
-) -> Array:
+) -> Write:
     given = {place: index.shape for place, index in enumerate(indices) if index is not None}
     rank = max(map(len, given.values()))
     padded = [[1] * (rank - len(shape)) + list(shape) for shape in given.values()]
     indexed = [next((n for n in lengths if n != 1), 1) for lengths in zip(*padded, strict=True)]
     others = [length for place, length in enumerate(x.shape) if place not in given]
     first = _first_indexed(given)
-    grid = _update_grid(op, others[:first] + indexed + others[first:])
+    grid = update_grid(op, others[:first] + indexed + others[first:])
     # `values` may have leading axes of one element that the selection lacks.
     updates = values.at(([0] * values.rank + grid)[len(grid) :])
-    return _write(x, _advanced(op, x, indices, grid), broadcast(updates, *grid), accumulate)
+    return Write(_advanced(op, x, indices, grid), broadcast(updates, *grid), accumulate)
 
 
-@rule("scatter.src scatter.value scatter_add")
-def _scatter(op: Op, x: Tensor, dim: int, index: Tensor, source: Any) -> Array:
+@_writing("scatter.src scatter.value scatter_add")
+def _scatter(op: Op, x: Tensor, dim: int, index: Tensor, source: Any) -> Write:
     if x.rank != index.rank or not x.rank:
         raise Unsupported("it indexes with a tensor of another rank, or a scalar")
-    grid = _update_grid(op, index.shape)
+    grid = update_grid(op, index.shape)
     updates = source.at(grid, fill=0) if isinstance(source, Tensor) else op.promoted(source)
     add = "scatter_add" in str(op.node.target)
-    return _write(x, replaced(grid, dim, index.at(grid)), as_array(op, updates), add)
+    return Write(replaced(grid, dim, index.at(grid)), as_array(op, updates), add)
 
 
 def _slices(op: Op, x: Tensor, dim: int, index: Tensor) -> tuple[list[Size], Array]:
     """The positions along the slices that `index` selects, and where each lies along `dim`."""
     if not x.rank:
         raise Unsupported("it indexes a scalar")
-    grid = _update_grid(op, replaced(x.shape, dim, index.shape[0] if index.rank else 1))
+    grid = update_grid(op, replaced(x.shape, dim, index.shape[0] if index.rank else 1))
     return grid, index.at([grid[dim]] * index.rank)
 
 
-@rule("index_add index_copy")
+@_writing("index_add index_copy")
 def _write_slices(
     op: Op, x: Tensor, dim: int, index: Tensor, source: Tensor, alpha: Any = 1
-) -> Array:
+) -> Write:
     grid, at = _slices(op, x, dim, index)
     updates = scaled(source.at(grid[: source.rank]), op.promoted(alpha))
     add = "index_add" in str(op.node.target)
-    return _write(x, replaced(grid, dim, at), broadcast(as_array(op, updates), *grid), add)
+    return Write(replaced(grid, dim, at), broadcast(as_array(op, updates), *grid), add)
 
 
-@rule("index_fill.int_Scalar index_fill.int_Tensor")
-def _fill_slices(op: Op, x: Tensor, dim: int, index: Tensor, value: Any) -> Array:
+@_writing("index_fill.int_Scalar index_fill.int_Tensor")
+def _fill_slices(op: Op, x: Tensor, dim: int, index: Tensor, value: Any) -> Write:
     grid, at = _slices(op, x, dim, index)
     positions = replaced(grid, dim, _wrapped(op, at, x.shape[dim]))
-    return _write(x, positions, broadcast(as_array(op, op.promoted(value)), *grid), add=False)
+    return Write(positions, broadcast(as_array(op, op.promoted(value)), *grid))

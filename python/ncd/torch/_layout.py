@@ -43,7 +43,7 @@ def is_contiguous(value: torch.Tensor) -> bool:
     return all(length == 1 or difference == 0 for length, difference in pairs)
 
 
-def _has_gaps(value: torch.Tensor) -> bool:
+def has_gaps(value: torch.Tensor) -> bool:
     sizes = hints([*value.shape, *value.stride()])
     shape, strides = sizes[: value.dim()], sizes[value.dim() :]
     triples = zip(shape, strides, _dense_strides(shape, memory_order(value)), strict=True)
@@ -64,7 +64,7 @@ def needs_whole_storage(node: fx.Node) -> bool:
         for user in value.users.keys() - seen:
             if getattr(user.target, "__name__", "").startswith("as_strided"):
                 return True
-            if user.op == "output" and _has_gaps(node.meta["val"]):
+            if user.op == "output" and has_gaps(node.meta["val"]):
                 return True
             keeps = user.target in _KEEP_STORAGE and user.args[0] is value
             if keeps or is_view(user) or user.target is operator.getitem:

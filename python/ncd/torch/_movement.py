@@ -74,7 +74,7 @@ def _permute(op: Op, x: Tensor, order: Sequence[int]) -> Array:
     return x.at([grid[order.index(place)] for place in range(x.rank)])
 
 
-def _start(op: Op, start: Length, length: Length) -> Size:
+def start_of(op: Op, start: Length, length: Length) -> Size:
     """A start that may count from the end."""
     start = sympy.sympify(start or 0)
     if not start.is_nonnegative and not start.is_negative:
@@ -82,7 +82,7 @@ def _start(op: Op, start: Length, length: Length) -> Size:
     return op.lengths.value(start if start.is_nonnegative else sympy.Max(length + start, 0))
 
 
-def _shifted(at: Size, start: Size) -> Size:
+def shifted(at: Size, start: Size) -> Size:
     return at if isinstance(start, int) and start == 0 else at + start
 
 
@@ -92,13 +92,13 @@ def _slice(
 ) -> Array:
     grid = op.grid
     along = grid[dim] if step == 1 else grid[dim] * op.lengths.value(step)
-    return x.at(replaced(grid, dim, _shifted(along, _start(op, start, x.shape[dim]))))
+    return x.at(replaced(grid, dim, shifted(along, start_of(op, start, x.shape[dim]))))
 
 
 @rule("select.int")
 def _select(op: Op, x: Tensor, dim: int, index: Length) -> Array:
     grid = op.grid
-    grid.insert(dim % x.rank, _start(op, index, x.shape[dim]))
+    grid.insert(dim % x.rank, start_of(op, index, x.shape[dim]))
     return x.at(grid)
 
 
@@ -107,7 +107,7 @@ def _split(op: Op, x: Tensor, sizes: Shape, dim: int = 0) -> list[Array]:
     grids = [op.lengths.grid(shape_of(part)) for part in op.node.meta["val"]]
     starts = [op.lengths.size(sum(sizes[:number])) for number in range(len(sizes))]
     return [
-        x.at(replaced(grid, dim, _shifted(grid[dim], start)))
+        x.at(replaced(grid, dim, shifted(grid[dim], start)))
         for grid, start in zip(grids, starts, strict=True)
     ]
 
@@ -131,7 +131,7 @@ def _repeat(op: Op, x: Tensor, counts: Shape) -> Array:
 def _pad(op: Op, x: Tensor, widths: Shape, value: Any = 0) -> Array:
     grid = op.grid
     for number, before in enumerate(widths[::2]):
-        grid[-1 - number] = _shifted(grid[-1 - number], op.lengths.value(-before))
+        grid[-1 - number] = shifted(grid[-1 - number], op.lengths.value(-before))
     if not isinstance(value, bool | int | float):
         raise Unsupported("it pads with a size")
     return x.at(grid, fill=converted(value, x.dtype))
@@ -155,7 +155,7 @@ def _slice_scatter(
     op: Op, x: Tensor, part: Tensor, dim: int = 0, start: Any = None, _: Any = None, step: int = 1
 ) -> Array:
     grid = op.grid
-    offset = grid[dim] - _start(op, start, x.shape[dim])
+    offset = grid[dim] - start_of(op, start, x.shape[dim])
     along = offset if step == 1 else offset // step
     inside = (offset >= 0) & (along < op.lengths.size(part.shape[dim]))
     inside = inside if step == 1 else inside & (offset % step == 0)
@@ -165,5 +165,5 @@ def _slice_scatter(
 @rule("select_scatter")
 def _select_scatter(op: Op, x: Tensor, part: Tensor, dim: int, index: Length) -> Array:
     grid = op.grid
-    inside = grid[dim] == _start(op, index, x.shape[dim])
+    inside = grid[dim] == start_of(op, index, x.shape[dim])
     return where(inside, part.at(replaced(grid, dim)).astype(x.dtype), x.array)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from functorch.compile import min_cut_rematerialization_partition
 from torch import fx
 from torch._inductor import config as inductor_config
 from torch.utils.checkpoint import CheckpointPolicy
@@ -21,6 +21,7 @@ from ._tensor import Tensor, broadcast, shape_of
 
 #: The bits of each type's significand. A number of f64 would need more than a word.
 _PRECISIONS = {torch.float32: 24, torch.float16: 11, torch.bfloat16: 8}
+_SEEDS = -(2**63), 2**63 - 1
 
 
 @functools.cache
@@ -61,17 +62,20 @@ def _mask_rule(op: Op, seed: Tensor, size: Any, p: float) -> Array:
     return _uniform_rule(op, seed, size) < p
 
 
+def draw_seed(device: torch.device) -> torch.Tensor:
+    return torch.ops.aten.randint.low(*_SEEDS, [], device=device)
+
+
 def _draw(like: torch.Tensor, p: float | None = None) -> torch.Tensor:
     """New numbers, or whether they are below `p`, laid out in memory as `like` is."""
-    seed = torch.ops.aten.randint.low(-(2**63), 2**63 - 1, [], device=like.device)
-    order = memory_order(like)
+    seed, order = draw_seed(like.device), memory_order(like)
     size = [like.size(place) for place in order]
     drawn: torch.Tensor = _uniform(seed, size) if p is None else _mask(seed, size, p)
     return drawn if order == sorted(order) else drawn.permute(inverse(order))
 
 
 def _can_draw(like: torch.Tensor, generator: Any = None) -> bool:
-    usual = like.device.type in ("cpu", "cuda") and like.layout == torch.strided
+    usual = like.device.type in ("cpu", "cuda", "meta") and like.layout == torch.strided
     return usual and generator is None and 0 not in shape_of(like)
 
 
@@ -131,13 +135,35 @@ def random_decompositions() -> dict[Any, Callable[..., Any]]:
     return {op: function for names, function in table.items() for op in overloads(names)}
 
 
-def split_without_masks(joint: fx.GraphModule, *arguments: Any, **keywords: Any) -> Any:
-    """Splits the forward pass from the backward one, which gets seeds in place of masks."""
+def is_seed(op: Any, arguments: Sequence[Any]) -> bool:
+    return op is torch.ops.aten.randint.low and tuple(arguments) == (*_SEEDS, [])
+
+
+def draw_seeds(count: int, device: torch.device) -> tuple[torch.Tensor, ...]:
+    # Each lies at a multiple of 16 bytes, as the argument of a kernel should.
+    return torch.randint(*_SEEDS, (count, 2), device=device)[:, 0].unbind()
+
+
+def draw_seeds_at_once(graph: fx.Graph, device: torch.device) -> None:
+    """One draw from PyTorch's generator, before the first part, serves a whole graph."""
+    seeds = [n for n in graph.nodes if is_seed(n.target, n.args) and n.meta["val"].device == device]
+    if not seeds or inductor_config.fallback_random:
+        return
+    with graph.inserting_before(next(n for n in graph.nodes if n.op != "placeholder")):
+        drawn = graph.call_function(draw_seeds, (len(seeds), device))
+    drawn.meta["val"] = [seed.meta["val"] for seed in seeds]
+    for number, seed in enumerate(seeds):
+        seed.target, seed.args, seed.kwargs = operator.getitem, (drawn, number), {}
+
+
+def keep_seeds_for_masks(joint: fx.Graph) -> None:
+    """Has the backward pass get seeds in place of masks, also under a checkpoint."""
     drawn: set[fx.Node] = set()
-    for node in joint.graph.nodes:
+    for node in joint.nodes:
         copies = is_view(node) or node.target is torch.ops.aten._to_copy.default
         if node.target in DRAWS or (copies and node.args[0] in drawn):
             drawn.add(node)
             node.meta["recompute"] = CheckpointPolicy.MUST_RECOMPUTE
             node.meta.setdefault("ac_graph_id", 0)
-    return min_cut_rematerialization_partition(joint, *arguments, **keywords)
+        elif is_seed(node.target, node.args) and "recompute" in node.meta:
+            node.meta["recompute"] = CheckpointPolicy.MUST_SAVE

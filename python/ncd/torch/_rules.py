@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -10,6 +12,7 @@ import torch
 
 from .._array import Array, Operand, Size
 from .._dtypes import DType, as_dtype, promote
+from .._ir import Place
 from ._tensor import Length, Lengths, Tensor, converted, shape_of
 
 
@@ -19,6 +22,8 @@ class Op:
 
     node: torch.fx.Node
     lengths: Lengths
+    #: Whether ncd will differentiate what the rule gives.
+    differentiated: bool = False
 
     @property
     def result(self) -> torch.Tensor:
@@ -62,6 +67,18 @@ class Op:
         return converted(operand, dtype)
 
 
+def place_of(node: torch.fx.Node) -> Place | None:
+    """The innermost line of the model, outside PyTorch's own modules, that led to an op."""
+    return _innermost(node.meta.get("stack_trace") or "")
+
+
+@functools.lru_cache(4096)
+def _innermost(trace: str) -> Place | None:
+    frames = re.findall(r'File "(.*)", line (\d+)', trace)
+    own = [frame for frame in frames if not frame[0].startswith(torch.__path__[0] + "/")]
+    return next((Place(file, int(line)) for file, line in reversed(own or frames)), None)
+
+
 def computed_in(dtype: DType) -> DType:
     return promote(dtype, DType.f32) if dtype.is_float else dtype
 
@@ -80,6 +97,14 @@ def _overload(name: str) -> Any:
 
 def overloads(names: str) -> frozenset[Any]:
     return frozenset(map(_overload, names.split()))
+
+
+_LIGHT = overloads("_to_copy clone index.Tensor prims::convert_element_type where.self")
+
+
+def is_light(target: Any) -> bool:
+    """Whether an op takes constant time for each element of its result."""
+    return target in _LIGHT or torch.Tag.pointwise in getattr(target, "tags", ())
 
 
 def rule(names: str) -> Callable[[Rule], Rule]:

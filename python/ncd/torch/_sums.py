@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._array import Array, Operand, Size, reduce
-from .._dtypes import DType
+from .._dtypes import DType, as_dtype
 from .._math import contract, maximum, where
+from ._derivatives import MAY_NARROW, marked
 from ._elementwise import scaled
 from ._rules import Op, computed_in, rule
 from ._tensor import Shape, Tensor, Unsupported, shape_of
@@ -88,6 +89,7 @@ def _extreme(kind: str, op: Op, x: Tensor, dim: int | None = None, *_: Any) -> l
         index = index * op.lengths.size(x.shape[place]) + grid[place]
     values, over = x.stored.astype(computed_in(x.dtype)), x.names(places)
     best = values.max(over) if kind == "max" else values.min(over)
+    best = marked(best, "ncd.first") if op.differentiated and over else best
     if len(over) == 1:
         first = x.stored.argmax(over) if kind == "max" else x.stored.argmin(over)
     else:
@@ -103,7 +105,12 @@ for _kind in ("max", "min"):
 def _product(op: Op, a: Array, b: Array, *over: Size) -> Array:
     if op.dtype is DType.f64:
         a = a.astype(DType.f64)
-    return contract(a, b, [name for at in over if isinstance(at, Array) for name in at.axes])
+    names = [name for at in over if isinstance(at, Array) for name in at.axes]
+    product = contract(a, b, names)
+    widened = product._node.operands[0].dtype is not as_dtype(op.result.dtype)
+    if op.differentiated and widened and not op.node.meta.get(MAY_NARROW):
+        return marked(product, "ncd.wide")
+    return product
 
 
 @rule("mm bmm")

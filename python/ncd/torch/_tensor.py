@@ -10,7 +10,8 @@ import functools
 import hashlib
 import math
 import operator
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -24,11 +25,15 @@ from torch.utils._sympy.functions import FloorDiv, Mod, PythonMod
 from .. import _ops
 from .._array import Array, Operand, Size, arange, position
 from .._dtypes import DType, Number, as_dtype
+from .._ir import Node
 from .._math import constant, maximum, minimum
 
 #: An int, or a SymPy expression in the graph's size symbols.
 Length = Any
 Shape = Sequence[Length]
+
+_TYPICAL_LENGTH = 2048
+_LONGEST_FORMULA = 256
 
 
 class Unsupported(Exception):
@@ -54,10 +59,44 @@ def shape_of(value: torch.Tensor) -> list[Length]:
     return [length_of(size) for size in value.shape]
 
 
+def value_of(node: fx.Node) -> Any:
+    """An example of a node's value, in a graph of ATen ops or in one of Dynamo's."""
+    return node.meta.get("example_value", node.meta.get("val"))
+
+
 def tensors_of(node: fx.Node) -> list[torch.Tensor]:
-    value = node.meta.get("val")
+    value = value_of(node)
     values = value if isinstance(value, tuple | list) else [value]
     return [each for each in values if isinstance(each, torch.Tensor)]
+
+
+def tensor_inputs(node: fx.Node) -> list[fx.Node]:
+    return [source for source in node.all_input_nodes if tensors_of(source)]
+
+
+@functools.lru_cache(4096)
+def _typical(length: Length) -> int:
+    return abs(int(length.subs(dict.fromkeys(length.free_symbols, _TYPICAL_LENGTH))))
+
+
+def typical_elements(value: torch.Tensor) -> int:
+    """A dynamic axis counts as long, since the first length seen says nothing of later ones."""
+    if value.is_nested:
+        return 0
+    return math.prod(n if isinstance(n, int) else _typical(n) for n in shape_of(value))
+
+
+def typical_bytes(value: torch.Tensor) -> int:
+    return int(typical_elements(value) * value.dtype.itemsize)
+
+
+def summary(value: Any) -> Any:
+    """All that a translation can see of an example, in a form that can be hashed."""
+    if isinstance(value, tuple | list):
+        return tuple(map(summary, value))
+    if isinstance(value, torch.Tensor) and value.layout == torch.strided:
+        return value.dtype, value.device, *map(length_of, [*value.shape, *value.stride()])
+    return repr(value)
 
 
 def label(length: Length) -> str:
@@ -127,7 +166,18 @@ class Lengths:
 def broadcast(array: Array, *positions: Size) -> Array:
     """`array` with the axes of `positions` as well."""
     more = [at._node.axes for at in positions if isinstance(at, Array)]
-    return Array(_ops.view(array._node, {}, _ops.join(array._node.axes, *more)))
+    return _moved(array, _ops.view(array._node, {}, _ops.join(array._node.axes, *more)), {})
+
+
+def _moved(source: Array, view: Node, at: Mapping[str, _ops.Position]) -> Array:
+    """A view within `source`. A range stays a formula, so that to index by it is only a view."""
+    if source.dtype is not DType.i64 or not source._span or source._span.wraps:
+        return Array(view)
+    texts = {name: place[0] for name, place in at.items() if isinstance(place, tuple)}
+    if not source._affine or len(texts) < len(at) or len(source._affine) > _LONGEST_FORMULA:
+        return Array(view, span=source._span)
+    formula = re.sub(r"size\(\w+\)|\w+", lambda word: texts.get(word[0], word[0]), source._affine)
+    return Array(view, formula, source._span)
 
 
 @functools.cache
@@ -200,7 +250,8 @@ class Tensor:
                 at[name] = position(where)
         if not at and len(axes) == len(source.axes):
             return source
-        return Array(_ops.view(source._node, at, axes, fill or 0))
+        view = _ops.view(source._node, at, axes, fill or 0)
+        return _moved(source, view, at) if fill is None else Array(view)
 
     def holding(self, stored: Array) -> Tensor:
         """Other elements along the same axes, or along some of them."""

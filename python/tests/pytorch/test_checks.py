@@ -1,7 +1,5 @@
 """A bad index or divisor fails under torch.compile as it does in eager mode."""
 
-import inspect
-
 import pytest
 import torch
 from torch._subclasses import FakeTensorMode
@@ -10,7 +8,7 @@ from torch.nn import functional as F
 from torch.testing import assert_close
 
 import ncd
-from ncd.torch import _part
+from ncd.torch import _checks
 from ncd.torch._decompositions import decompositions
 from ncd.torch._partition import Partition
 
@@ -135,8 +133,9 @@ def part_for_a_gpu(function, *specs):
     with FakeTensorMode():
         inputs = [torch.empty(shape, dtype=dtype, device="cuda") for shape, dtype in specs]
         graph = make_fx(function, decompositions())(*inputs)
-    built = Partition(graph, "forward", {}).build()
-    (part,) = [node.target.__self__ for node in built.graph.nodes if inspect.ismethod(node.target)]
+    partition = Partition(graph, "forward", {}, inputs[0].device)
+    partition.build()
+    (part,) = partition.parts.values()
     return part
 
 
@@ -164,7 +163,7 @@ def test_a_check_leaves_the_fused_kernel_as_it_is(monkeypatch):
         return [kernel["predicted"]["seconds"] for kernel in kernels]
 
     checked = seconds()
-    monkeypatch.setattr(_part, "checks_of", lambda _: [])
+    monkeypatch.setattr(_checks, "checks_of", lambda _: [])
     (unchecked,) = seconds()
     assert len(checked) == 2 and sum(checked) < 1.03 * unchecked
 

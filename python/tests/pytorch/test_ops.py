@@ -116,11 +116,11 @@ def test_image_layers(layer):
     compare(layer, randn(2, 4, 7, 6))
 
 
-def test_average_pools_leave_their_gradients_to_pytorch():
+def test_average_pools():
     def f(x):
         return F.avg_pool2d(x, 2), F.avg_pool2d(x, 3, 2, 1, ceil_mode=True, count_include_pad=False)
 
-    compare(f, randn(1, 2, 6, 5), left=["aten.avg_pool2d_backward.default"])
+    compare(f, randn(1, 2, 6, 5))
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-4), (torch.float16, 1e-2)])

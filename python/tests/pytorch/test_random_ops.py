@@ -9,8 +9,6 @@ from torch.utils.checkpoint import checkpoint
 
 import ncd.torch
 
-SEED = "aten.randint.low"
-
 
 def compiled(function, **options):
     backend = ncd.torch.Backend()
@@ -38,7 +36,7 @@ def test_dropout_follows_the_generator_and_saves_only_its_seed(dynamic):
     assert not torch.equal(f(x), y)
     torch.manual_seed(3)
     assert torch.equal(f(x), y)
-    assert left(reports) == {SEED}
+    assert not left(reports)
     assert [report.parts for report in reports] == [1, 1]
 
 
@@ -55,7 +53,7 @@ def test_rand_and_bernoulli():
     assert results[2].dtype == torch.bfloat16
     assert all(0 <= u.min() and u.max() < 1 for u in results[:3])
     assert not torch.equal(results[0], results[1])
-    assert left(reports) == {SEED}
+    assert not left(reports)
     with pytest.raises(RuntimeError, match="probabilities in"):
         f(torch.full((64, 128), 1.5))
 
@@ -79,7 +77,7 @@ def test_attention_drops_the_same_weights_in_both_passes():
     wanted = ((q @ k.mT / 32**0.5).softmax(-1) * kept / 0.7) @ v
     assert_close(got, wanted)
     assert_close(*(torch.autograd.grad(y, (q, k, v), cotangent) for y in (got, wanted)))
-    assert left(reports) == {SEED}
+    assert not left(reports)
 
 
 def test_a_checkpoint_draws_the_same_mask_again():

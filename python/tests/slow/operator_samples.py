@@ -125,12 +125,27 @@ def assert_as_exact(actual, eager, exact):
     assert (errors <= allowed).all(), f"off by {errors.max()}, where {allowed} is allowed"
 
 
+def with_these_ties(sample, actual, eager):
+    """`topk` promises the values, and different positions that hold them, but not which."""
+    values, places = actual[0]
+    dim = sample[0][2] if len(sample[0]) > 2 else sample[1].get("dim", -1)
+    assert_close(values.sort(dim).values, eager[0][0].sort(dim).values, equal_nan=True)
+    assert not places.dim() or places.sort(dim).values.diff(dim=dim).all(), "a position twice"
+    is_sorted = sample[0][4] if len(sample[0]) > 4 else sample[1].get("sorted", True)
+    if is_sorted:
+        assert_close(values, eager[0][0], equal_nan=True)
+    return lambda x, *_, **__: (x.gather(dim, places), places)
+
+
 def compare(op, variant, sample, eager, backend):
     torch.compiler.reset()
     function, dynamic = function_of(op, variant), variant == "dynamic"
     compiled = torch.compile(lambda *a, **k: function(*a, **k), backend=backend, dynamic=dynamic)
     actual = evaluate(compiled, sample)
-    for x, y in zip(tensors_in(actual[0]), tensors_in(eager[0]), strict=True):
+    strided = eager
+    if op.name == "topk":
+        eager = evaluate(function := with_these_ties(sample, actual, eager), sample)
+    for x, y in zip(tensors_in(actual[0]), tensors_in(strided[0]), strict=True):
         assert (x.shape, x.dtype, x.layout) == (y.shape, y.dtype, y.layout), "another shape or type"
         if x.layout == torch.strided and x.numel():
             strides = [

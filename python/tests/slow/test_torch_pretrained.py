@@ -35,3 +35,12 @@ def test_resnet18():
     assert_close(actual, expected, rtol=1e-4, atol=1e-4)
     assert not report.fallbacks
     assert report.compiled["aten.convolution.default"] == 20
+
+
+def test_greedy_generation_token_for_token():
+    name = "distilbert/distilgpt2"
+    text = transformers.AutoTokenizer.from_pretrained(name)("The cat", return_tensors="pt")
+    model = transformers.AutoModelForCausalLM.from_pretrained(name)
+    expected = model.generate(**text, max_new_tokens=3, do_sample=False)
+    model.forward = torch.compile(model.forward, backend="ncd")
+    assert_close(model.generate(**text, max_new_tokens=3, do_sample=False), expected)
