@@ -1,5 +1,6 @@
 ncd_add_library(NCDSchedule
   Alternatives.cpp
+  Hedges.cpp
   Loops.cpp
   Passes.cpp
   Pinner.cpp

@@ -2,6 +2,7 @@
 
 #include "ncd/Schedule/Search.h"
 
+#include "Hedges.h"
 #include "ncd/Schedule/Text.h"
 
 #include <map>
@@ -27,11 +28,11 @@ struct Trial {
   /// registers can spill.
   double excess = std::numeric_limits<double>::infinity();
   Prediction prediction;
-  /// How many times as long it takes on crowded data.
-  double crowding = 1;
+  /// What its time in the hedge makes of its rank.
+  double hedging = 1;
 
   std::pair<double, double> getRank() const {
-    return {excess, prediction.seconds * std::sqrt(crowding) *
+    return {excess, prediction.seconds * hedging *
                         (binding.splits > 1 ? splitHandicap : 1)};
   }
   bool operator<(const Trial &other) const {
@@ -43,7 +44,7 @@ class Search {
 public:
   Search(const KernelModel &model, const Gpu &gpu)
       : model(model), kernel(model.kernel), gpu(gpu),
-        counter(model, Counter::Quick) {}
+        counter(model, Counter::Quick), hedger(model, gpu.sms) {}
 
   LogicalResult checkPins();
   void run();
@@ -54,7 +55,8 @@ public:
 private:
   Sizes orPinned(StringRef name, Sizes choices);
   Sizes getWarpChoices();
-  Sizes getSplitChoices(const Counts &counts, const Resources &resources);
+  Sizes getSplitChoices(double blocks, const Counts &counts,
+                        const Resources &resources);
   Resources map(const Binding &binding) const {
     return {model, binding, KernelMapping(model, binding, gpu), gpu};
   }
@@ -70,6 +72,7 @@ private:
   KernelOp kernel;
   const Gpu &gpu;
   Counter counter;
+  Hedger hedger;
   std::vector<Sizes> choices;
   Sizes warpChoices, stageChoices;
   /// The best trial for each set of sizes.
@@ -129,15 +132,13 @@ Sizes Search::getWarpChoices() {
              : Sizes{1, 2, 4, 8, 16};
 }
 
-/// Splitting is for kernels with too few blocks to give each SM one, or too few
-/// for a piece that data crowds.
-Sizes Search::getSplitChoices(const Counts &counts,
+/// Splitting is for kernels with too few blocks to give each SM one.
+Sizes Search::getSplitChoices(double blocks, const Counts &counts,
                               const Resources &resources) {
   if (model.splittable == none)
     return {1};
   Sizes splits{1};
-  double blocks = counts.visits.front() / counts.sharers;
-  double steps = std::max(counts.longest[model.splittable], counts.crowded);
+  double steps = counts.longest[model.splittable];
   if (blocks > 0 && blocks < double(gpu.sms))
     for (int64_t perSm : {int64_t(1), int64_t(2), resources.residentBlocks})
       for (int64_t fewer : {1, 2, 4}) {
@@ -167,16 +168,18 @@ Trial Search::measure(const Binding &binding,
 void Search::time(Trial trial, const Counts &counts,
                   const Resources &resources) {
   Trial &kept = trials[trial.binding.sizes];
-  for (int64_t splits : getSplitChoices(counts, resources)) {
+  std::optional<Hedge> hedge = hedger.find(trial.binding, counts);
+  for (int64_t splits :
+       hedge ? getSplitChoices(hedge->blocks, hedge->counts, resources)
+             : getSplitChoices(counts.visits.front(), counts, resources)) {
     trial.binding.splits = splits;
     trial.prediction = predict(model, trial.binding, counts, resources, gpu);
-    if (counts.crowded > 0) {
-      Counts uneven = counts;
-      uneven.longest[model.splittable] = counts.crowded;
-      trial.crowding =
-          predict(model, trial.binding, uneven, resources, gpu).seconds /
-          trial.prediction.seconds;
-    }
+    if (hedge && trial.prediction.seconds > 0)
+      trial.hedging = std::pow(
+          predict(hedge->model, trial.binding, hedge->counts, resources, gpu)
+                  .seconds /
+              trial.prediction.seconds,
+          hedge->weight);
     ++evaluated;
     kept = std::min(kept, trial);
   }
@@ -442,7 +445,7 @@ static std::vector<double> getFingerprint(const KernelModel &model) {
       add(reinterpret_cast<uintptr_t>(given.getAsOpaquePointer()));
   });
   add(model.splittable, model.dims.size(), model.variables.size(),
-      model.products.size());
+      model.products.size(), hasGuessedBatch(model));
   for (StringRef name : {"warps", "stages", "splits", "cluster"})
     add(kernel.getParameter(name).value_or(0));
   for (const KernelModel::Parameter &parameter : model.parameters)

@@ -14,6 +14,8 @@ ncd_add_library(NCDDiagramTransforms
   Fusion/Cuts.cpp
   Fusion/Estimate.cpp
   Fusion/Fuse.cpp
+  Fusion/Kernels.cpp
+  Fusion/Review.cpp
   Narrow/Fields.cpp
   Narrow/Narrow.cpp
   Split.cpp

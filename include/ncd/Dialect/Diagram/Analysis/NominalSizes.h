@@ -33,6 +33,7 @@ public:
     return axis.isDynamic() ? get(axis.name) : axis.size;
   }
   double getBytes(ArrayType type) const;
+  void set(mlir::StringAttr axis, int64_t size) { sizes[axis] = size; }
 
 private:
   llvm::DenseMap<mlir::StringAttr, int64_t> sizes;

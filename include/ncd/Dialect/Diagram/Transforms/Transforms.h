@@ -40,19 +40,49 @@ struct Budget {
   }
 };
 
+/// A predicted time, and the parts of it in which arithmetic and transfers are
+/// the limit.
+struct Times {
+  double total = 0, compute = 0, bandwidth = 0;
+  /// The part in kernels whose blocks add up a result.
+  double chained = 0;
+
+  void operator+=(const Times &other) {
+    total += other.total;
+    compute += other.compute;
+    bandwidth += other.bandwidth;
+    chained += other.chained;
+  }
+};
+
+/// The cost model, as fusion consults it.
+class Judge {
+public:
+  virtual ~Judge() = default;
+
+  /// Schedules a function's kernels. The time is infinite if that fails.
+  virtual Times time(mlir::func::FuncOp trial) const = 0;
+  /// A line for a derivation, on a number of kernels and their rivals.
+  virtual std::string compare(size_t kernels, double time, size_t rivals,
+                              double rivalTime, bool rivalsWin) const = 0;
+};
+
+/// Reports why a function cannot be fused, if so.
+mlir::LogicalResult checkFusible(mlir::func::FuncOp function);
+
 /// Rewrites each sum over `x <= q` whose summand separates into `f(q)·g(x)` as
 /// a carried state and a diagonal block. Returns whether there was one.
 bool chunkCausalSums(mlir::func::FuncOp function, const Budget &budget);
 
 /// Moves all of a function's math into kernels, cutting it where a round trip
 /// through global memory is cheaper than staying on chip. Calls, concatenations
-/// and scatters must have been decomposed.
+/// and scatters must have been decomposed, and the function must be fusible.
 ///
 ///   %s = diagram.contract %a, %b ...       %t = diagram.kernel -> (%out) {
 ///   %t = diagram.map (%x = %s) ...    =>     transfers, %s, %t, transfer_back
 ///                                          }
 mlir::LogicalResult fuseKernels(mlir::func::FuncOp function,
-                                const Budget &budget);
+                                const Budget &budget, const Judge &judge);
 
 /// Wraps a kernel's body in a group over its broadcast axes, with a parameter
 /// `g_<axis>` for each that is tiled. Does nothing to a kernel with a group.

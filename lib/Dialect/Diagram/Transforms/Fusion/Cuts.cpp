@@ -35,9 +35,8 @@ bool isUnscheduledMath(Operation *op) {
              ExtentOp>(op);
 }
 
-/// Whether a launch can pass a kernel its arrays and their distinct sizes.
-static bool fitsParameters(const Graph &graph, ArrayRef<Value> results,
-                           const AxisSizes &sizes) {
+bool fitsParameters(const Graph &graph, ArrayRef<Value> results,
+                    const AxisSizes &sizes) {
   // For the grid, the axes of no array, and a split's partial results.
   constexpr size_t spare = 64;
   DenseSet<Value> arrays(results.begin(), results.end());
@@ -56,7 +55,16 @@ static bool fitsParameters(const Graph &graph, ArrayRef<Value> results,
          runtime::kPortableParameterBytes;
 }
 
-static bool mustBeStored(Value value) {
+DenseSet<Value> findSumsToKeep(func::FuncOp function) {
+  DenseSet<Value> sums;
+  for (auto [value, need] : findNeeds(function.front()))
+    if (Operation *op = value.getDefiningOp();
+        need == Need::Identical && op && isReorderable(op))
+      sums.insert(value);
+  return sums;
+}
+
+bool mustBeStored(Value value) {
   Operation *op = value.getDefiningOp();
   return isa<ScatterOp>(op) || op->hasAttr(storedAttrName);
 }
@@ -162,7 +170,6 @@ private:
   DenseMap<Value, double> workspaceCosts;
   /// By the hash of a graph, so that equal layers are priced once.
   std::unordered_map<uint64_t, double> estimates;
-  /// The sums whose readers must all see the same bits.
   DenseSet<Value> once;
   /// Dependences through a kernel that the user wrote are not followed, so next
   /// to one each fusion has a single result.
@@ -176,10 +183,7 @@ Cutter::Cutter(func::FuncOp function, const AxisSizes &sizes,
     : function(function), sizes(sizes), classes(classes), budget(budget),
       mayShare(function.getOps<KernelOp>().empty()) {
   DenseMap<Value, Need> needs = findNeeds(function.front());
-  for (auto [value, need] : needs)
-    if (Operation *op = value.getDefiningOp();
-        need == Need::Identical && op && isReorderable(op))
-      once.insert(value);
+  once = findSumsToKeep(function);
   // The fewest bytes from which each value can be computed.
   DenseMap<Value, double> least;
   DenseSet<Value> cascaded, positional = findPositional(function);

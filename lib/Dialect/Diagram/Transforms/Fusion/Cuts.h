@@ -30,6 +30,16 @@ struct Fusion {
 /// Whether an op outside any kernel is math that a kernel must compute.
 bool isUnscheduledMath(mlir::Operation *op);
 
+/// Whether a value goes through memory, in a kernel with no other such result.
+bool mustBeStored(mlir::Value value);
+
+/// Whether a launch can pass a kernel its arrays and their distinct sizes.
+bool fitsParameters(const Graph &graph, llvm::ArrayRef<mlir::Value> results,
+                    const AxisSizes &sizes);
+
+/// The sums whose readers must all see the same bits.
+llvm::DenseSet<mlir::Value> findSumsToKeep(mlir::func::FuncOp function);
+
 /// Covers a function's math by fusions whose dependences have no cycle.
 std::vector<Fusion> chooseFusions(mlir::func::FuncOp function,
                                   const AxisSizes &sizes,
