@@ -1,6 +1,7 @@
 ncd_add_library(NCDMapping
   Blocks.cpp
   Choices.cpp
+  Covers.cpp
   Loops.cpp
   Mapping.cpp
   Products.cpp

@@ -5,6 +5,7 @@ ncd_add_library(NCDSchedule
   Passes.cpp
   Pinner.cpp
   Pins.cpp
+  Repacking.cpp
   Report.cpp
   Schedule.cpp
   Search.cpp

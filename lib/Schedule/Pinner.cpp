@@ -44,7 +44,7 @@ void Pinner::applyPlan(KernelOp kernel) {
   }
 }
 
-void Pinner::applyPins(KernelOp kernel, bool merges) {
+void Pinner::applyPins(KernelOp kernel, bool serves) {
   std::multimap<std::string, StringRef> meanings;
   for (StringRef name : {"warps", "stages", "cluster"})
     meanings.emplace(name, name);
@@ -61,8 +61,7 @@ void Pinner::applyPins(KernelOp kernel, bool merges) {
                      llvm::from_range, llvm::make_second_range(meanings))),
                  ", "));
   for (auto [index, pin] : llvm::enumerate(pins)) {
-    // What was meant for a kernel is not meant for the one that merges it.
-    if (pin.kernel.empty() ? merges : pin.kernel != kernel.getName())
+    if (pin.kernel.empty() ? serves : pin.kernel != kernel.getName())
       continue;
     for (const auto &meaning :
          llvm::make_range(meanings.equal_range(pin.name))) {
@@ -71,19 +70,19 @@ void Pinner::applyPins(KernelOp kernel, bool merges) {
     }
     pinUsed[index] = pinUsed[index] ||
                      (pin.name == "splits" && pin.value == 1) ||
-                     pin.name == summaryChoice;
+                     isSwitch(pin.name);
   }
 }
 
-std::optional<bool> Pinner::getSummary(KernelOp kernel) const {
+std::optional<bool> Pinner::getSwitch(KernelOp kernel, StringRef name) const {
   for (const Pin &pin : llvm::reverse(pins))
-    if (pin.name == summaryChoice &&
+    if (pin.name == name &&
         (pin.kernel.empty() || pin.kernel == kernel.getName()))
       return pin.value != 0;
   for (const auto &planned : plan.kernels)
     if (planned.name == json::fixUTF8(kernel.getName()))
       return llvm::is_contained(llvm::make_first_range(planned.parameters),
-                                summaryChoice);
+                                name);
   return std::nullopt;
 }
 

@@ -9,8 +9,14 @@
 
 namespace ncd {
 
-/// In a plan or a pin: 1 if a kernel reads a summary of its mask, and 0 if not.
-constexpr llvm::StringLiteral summaryChoice = "summary";
+/// The switches of a plan or a pin, each 1 or 0: whether a kernel reads a
+/// summary of its mask, and whether it reads copies of awkward operands.
+constexpr llvm::StringLiteral summaryChoice = "summary",
+                              repackChoice = "repack";
+
+inline bool isSwitch(llvm::StringRef name) {
+  return name == summaryChoice || name == repackChoice;
+}
 
 /// Gives kernels their pinned values, and keeps track of what found no use.
 class Pinner {
@@ -20,9 +26,11 @@ public:
         pinUsed(this->pins.size()), planUsed(this->plan.kernels.size()) {}
 
   void applyPlan(diagram::KernelOp kernel);
-  void applyPins(diagram::KernelOp kernel, bool merges);
-  /// Whether the kernel's mask is to be summarised, if a pin or the plan says.
-  std::optional<bool> getSummary(diagram::KernelOp kernel) const;
+  /// A kernel that `serves` another takes only the pins that name it.
+  void applyPins(diagram::KernelOp kernel, bool serves);
+  /// A switch of the kernel, if a pin or the plan sets it.
+  std::optional<bool> getSwitch(diagram::KernelOp kernel,
+                                llvm::StringRef name) const;
   mlir::LogicalResult checkUsed(mlir::Location loc) const;
 
 private:

@@ -22,7 +22,7 @@ llvm::Expected<Pin> Pin::parse(StringRef spelling) {
       colon == StringRef::npos ? "" : key.take_front(colon).trim().str();
   pin.name = key.substr(colon + 1).trim().str();
   if (key.empty() || number.trim().getAsInteger(10, pin.value) ||
-      pin.value < (pin.name == summaryChoice ? 0 : 1))
+      pin.value < (isSwitch(pin.name) ? 0 : 1))
     return llvm::createStringError(
         "the pin '" + spelling +
         "' must be [kernel:]name=value, with a positive value, such as q=128");

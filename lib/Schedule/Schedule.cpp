@@ -3,8 +3,10 @@
 #include "ncd/Schedule/Schedule.h"
 #include "ncd/Dialect/Diagram/Analysis/Derivation.h"
 #include "ncd/Dialect/Diagram/IR/Summarised.h"
+#include "ncd/Dialect/Diagram/Transforms/Repack.h"
 
 #include "Pinner.h"
+#include "Repacking.h"
 #include "Summaries.h"
 
 #include <deque>
@@ -40,21 +42,22 @@ static LogicalResult streamOpenKernels(func::FuncOp function,
 
 FailureOr<std::vector<Choice>> bindKernels(func::FuncOp function,
                                            const Gpu &gpu, Pinner &pinner) {
-  if (failed(summariseMasks(function, gpu, pinner)) ||
+  Searcher searcher(gpu);
+  if (failed(repackWhereItPays(function, gpu, pinner, searcher)) ||
+      failed(summariseMasks(function, gpu, pinner)) ||
       failed(streamOpenKernels(function, Budget(gpu, function))))
     return failure();
   FailureOr<NominalSizes> sizes = NominalSizes::compute(function);
   if (failed(sizes))
     return failure();
 
-  Searcher searcher(gpu);
   std::vector<Choice> choices;
   auto bind = [&](KernelOp kernel, bool merges) -> LogicalResult {
     // The new record would silently replace a field that is misspelled.
     if (failed(verifyChoices(kernel)))
       return failure();
     pinner.applyPlan(kernel);
-    pinner.applyPins(kernel, merges);
+    pinner.applyPins(kernel, merges || kernel->hasAttr(repacksAttrName));
     if (isMappingStale(kernel, kernel.getParameters()))
       eraseMapping(kernel);
     FailureOr<SearchResult> search =
@@ -65,9 +68,11 @@ FailureOr<std::vector<Choice>> bindKernels(func::FuncOp function,
       kernel.setParameter(name, value);
     if (kernel.getParameters().contains("splits"))
       kernel.setParameter("splits", kernel.getParameter("splits").value_or(1));
-    if (kernel->hasAttr(summarisedAttrName))
+    for (auto [mark, name] : {std::pair(summarisedAttrName, summaryChoice),
+                              std::pair(repackedAttrName, repackChoice)})
       for (Candidate &candidate : search->ranking)
-        candidate.parameters.emplace_back(summaryChoice, 1);
+        if (kernel->hasAttr(mark) && !merges)
+          candidate.parameters.emplace_back(name, 1);
     choices.push_back(
         {kernel, kernel.getName().str(), std::move(*search), merges});
     return success();

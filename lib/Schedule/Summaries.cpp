@@ -72,7 +72,7 @@ std::optional<SearchResult> Trials::search(KernelOp trial, Pinner pins) {
   if (failed(nominal))
     return std::nullopt;
   pins.applyPlan(trial);
-  pins.applyPins(trial, /*merges=*/false);
+  pins.applyPins(trial, /*serves=*/false);
   FailureOr<SearchResult> result =
       searcher.search(KernelModel(trial, *nominal));
   if (failed(result) || !result->fits)
@@ -84,7 +84,7 @@ KernelOp Trials::chooseSizes(KernelOp kernel) {
   // What cannot be scheduled merely loses here; the search proper reports it.
   ScopedDiagnosticHandler quiet(kernel.getContext(),
                                 [](Diagnostic &) { return success(); });
-  std::optional<bool> wanted = pinner.getSummary(kernel);
+  std::optional<bool> wanted = pinner.getSwitch(kernel, summaryChoice);
   if (wanted == false)
     return {};
   KernelOp dense = duplicate(kernel);

@@ -12,6 +12,7 @@ import ncd
 
 TARGETS = pytest.mark.parametrize("target", ["sm_80", "sm_90a"])
 IM2COL, GATHER = ".im2col", "cp.async.mbarrier.arrive"
+NARROW = r"ld\.global\S*16 "
 WARPGROUPS = {"warps": 8, "stages": 3, "splits": 1}
 
 
@@ -76,21 +77,24 @@ class Layer(NamedTuple):
 
         return [without(n).astype(np.float16) for n in (2, 0, 1)]
 
-    def check(self, backward=False, **options):
+    def function(self, wrt, **options):
+        """The layer, or its gradients for the arguments that `wrt` names."""
+        return ncd.grad(self.jit(**options), wrt) if wrt else self.jit(**options)
+
+    def check(self, wrt="", **options):
         """Returns the PTX."""
         x, w, dy = (integers(*shape) for shape in self.shapes())
-        y, *gradients = self.answers(x, w, dy)
-        function = ncd.grad(self.jit(**options)) if backward else self.jit(**options)
-        arguments = (x, w, dy) if backward else (x, w)
-        program = function.compile(*arguments)
-        got = program(*arguments) if backward else [program(*arguments)]
-        for one, wanted in zip(got, gradients if backward else [y], strict=True):
-            assert_array_equal(one, wanted)
+        answers = dict(zip("yxw", self.answers(x, w, dy), strict=True))
+        arguments = (x, w, dy) if wrt else (x, w)
+        program = self.function(wrt, **options).compile(*arguments)
+        got = program(*arguments) if " " in wrt else [program(*arguments)]
+        for one, name in zip(got, wrt.split() or "y", strict=True):
+            assert_array_equal(one, answers[name])
         return program.ptx
 
-    def plan(self, backward=False, **options):
-        function = ncd.grad(self.jit(**options)) if backward else self.jit(**options)
-        return function.explain(*specs(self.shapes()[: 2 + backward])).data
+    def plan(self, wrt="", **options):
+        arguments = specs(self.shapes()[: 3 if wrt else 2])
+        return self.function(wrt, **options).explain(*arguments).data
 
 
 NHWC, NCHW = "b y z c, f r s c -> b i j f", "b c y z, f c r s -> b f i j"
@@ -98,13 +102,123 @@ REAL = {"b": 32, "y": 56, "z": 56, "c": 256, "f": 256, "r": 3, "s": 3}
 SMALL = {"b": 3, "y": 10, "z": 14, "c": 64, "f": 128, "r": 3, "s": 3}
 
 
+@pytest.mark.filterwarnings("ignore:.*does not arise here")
 @TARGETS
-@pytest.mark.parametrize("backward", [False, True])
-@pytest.mark.parametrize("signature", [NHWC])
-def test_with_the_schedule_of_a_real_layer(signature, backward, target):
-    plan = Layer(signature, REAL).plan(backward, target=target)
-    ptx = Layer(signature, SMALL).check(backward, target=target, schedule=plan, sms=2)
+@pytest.mark.parametrize("wrt", ["", "x w"])
+@pytest.mark.parametrize("signature", [NHWC, NCHW])
+def test_with_the_schedule_of_a_real_layer(signature, wrt, target):
+    plan = Layer(signature, REAL).plan(wrt, target=target)
+    ptx = Layer(signature, SMALL | {"z": 22}).check(wrt, target=target, schedule=plan, sms=2)
     assert (IM2COL in ptx) == (target == "sm_90a")
+
+
+@TARGETS
+@pytest.mark.parametrize("wrt", ["", "x w"])
+@pytest.mark.parametrize(
+    "layer",
+    [
+        Layer(NHWC, SMALL, stride=2),
+        Layer(NCHW, SMALL | {"y": 13}, stride=2),
+        Layer(NCHW, SMALL | {"y": 7, "z": 7, "r": 1, "s": 1}, padding=0),
+        Layer(NCHW, SMALL | {"c": 3, "f": 32, "r": 7, "s": 7}, stride=2, padding=3),
+        Layer("b? g c y z, g f c r s -> b? g f i j", SMALL | {"g": 2, "c": 16, "f": 16}),
+    ],
+    ids=str,
+)
+def test_from_copies_of_the_operands(layer, wrt, target):
+    layer.check(wrt, target=target, pins={"repack": 1}, sms=2)
+
+
+@pytest.mark.parametrize("side", [56, 55])
+def test_a_strided_layers_gradient_tiles_the_pixels_of_each_phase(side):
+    layer = Layer(NHWC, REAL | {"y": side, "z": side}, stride=2)
+    first, *_ = layer.plan("x w")["kernels"]
+    assert first["predicted"]["tensor_flops"] < 2 * 2 * 32 * 28**2 * 256**2 * 9
+
+
+def test_channels_first_cost_little_more_and_fill_their_waves():
+    last, first = (Layer(signature, REAL).plan()["kernels"] for signature in (NHWC, NCHW))
+    assert [kernel["name"] for kernel in first] == [
+        f"convolve{end}" for end in ("_repack0", "_repack1", "")
+    ]
+    seconds = [sum(kernel["predicted"]["seconds"] for kernel in each) for each in (last, first)]
+    assert seconds[1] < 1.3 * seconds[0]
+    assert last[0]["parameters"]["g_bij"] * 784 == 32 * 56 * 56
+    assert len(Layer(NCHW, REAL).plan(pins={"repack": 0})["kernels"]) == 1
+
+
+def test_a_kernel_writes_the_order_that_the_next_one_reads():
+    layer = Layer(NCHW, SMALL)
+
+    @ncd.jit(NCHW, pins={"repack": 1}, sms=2)
+    def block(x, w):
+        signs = ncd.where(ncd.sin(x.astype(ncd.f32) * 2) > 0, 1, -1).astype(x.dtype)
+        return layer.jit()(signs, w)
+
+    x, w, dy = (integers(*shape) for shape in layer.shapes())
+    assert_array_equal(block(x, w), layer.answers(np.where(np.sin(x * 2) > 0, 1, -1), w, dy)[0])
+    names = [kernel["name"] for kernel in block.explain(x, w).data["kernels"]]
+    assert len(names) == 3
+    assert sum("repack" in name for name in names) == 1
+
+
+@TARGETS
+@pytest.mark.parametrize("weights", ["k n", "n k"])
+def test_odd_rows_are_padded(weights, target):
+    def matmul(x, w):
+        return ncd.contract(x, w, over="k").astype(x.dtype)
+
+    def shapes(m, k, n):
+        return (m, k), (k, n) if weights == "k n" else (n, k)
+
+    jit = functools.partial(ncd.jit, f"m k, {weights} -> m n", target=target)
+    plan = jit()(matmul).explain(*specs(shapes(8192, 50257, 4096))).data
+    assert target == "sm_80" or plan["kernels"][-1]["parameters"]["repack"] == 1
+    x, w = (integers(*shape) for shape in shapes(200, 273, 133))
+    program = jit(schedule=plan, pins={"repack": 1}, sms=2)(matmul).compile(x, w)
+    assert_array_equal(program(x, w), x.astype(float) @ (w if weights == "k n" else w.T))
+    product = program.ptx.split(".entry matmul(")[1].split(".entry")[0]
+    assert not re.search(NARROW, product)
+    assert ("cp.async.cg" in product) == (target == "sm_80")
+
+
+def test_a_softmax_over_odd_rows_sees_no_padding():
+    @ncd.jit("m k, k n -> m", pins={"repack": 1})
+    def total(x, w):
+        return ncd.exp(ncd.contract(x, w, over="k") / 64).sum("n")
+
+    x, w = integers(70, 67), integers(67, 301)
+    assert_allclose(total(x, w), np.exp(x.astype(float) @ w / 64).sum(1), rtol=1e-4)
+
+
+DEPTHWISE = "b c y z, c r s -> b c i j"
+PLANES = {"b": 2, "c": 20, "y": 9, "z": 24, "r": 3, "s": 3}
+
+
+@TARGETS
+@pytest.mark.parametrize("wrt", ["", "x", "w"])
+def test_depthwise_with_the_schedule_of_a_real_layer(wrt, target):
+    plan = Layer(DEPTHWISE, REAL).plan(wrt, target=target)
+    Layer(DEPTHWISE, PLANES).check(wrt, target=target, schedule=plan)
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        Layer(DEPTHWISE, PLANES),
+        Layer(DEPTHWISE, PLANES | {"z": 64}),
+        Layer(DEPTHWISE, PLANES | {"z": 28, "r": 5, "s": 5}, padding=2),
+        Layer(DEPTHWISE, PLANES | {"z": 14, "r": 7, "s": 7}, padding=3),
+        Layer(DEPTHWISE, PLANES | {"z": 48}, stride=2),
+        Layer(DEPTHWISE, PLANES, dilation=2, padding=2),
+        Layer(DEPTHWISE, PLANES | {"z": 26}, padding=0),
+    ],
+    ids=str,
+)
+def test_taps_share_wide_loads(layer):
+    layer.check()
+    layer.check("x w")
+    assert "unroll s" in str(layer.jit().explain(*specs(layer.shapes()[:2])))
 
 
 @pytest.mark.parametrize(
@@ -119,12 +233,13 @@ def test_with_the_schedule_of_a_real_layer(signature, backward, target):
         Layer(NHWC, SMALL | {"b": 1}),
         Layer(NHWC, SMALL | {"b": 1, "y": 21, "z": 16}, stride=2),
         Layer(NHWC, SMALL | {"b": 1, "y": 32, "z": 32}, stride=2),
+        Layer(NHWC.replace("b", "b?"), SMALL | {"y": 16, "z": 16}),
         Layer("b y z g c, g f r s c -> b i j g f", SMALL | {"g": 2}),
     ],
     ids=str,
 )
 def test_tma_slides_a_window(layer):
-    rows = "bij" if "g_bij" in str(layer.plan()) else "ij"
+    rows = "ij" if layer.sizes["b"] == 1 or "?" in layer.signature else "bij"
     ptx = layer.check(pins=WARPGROUPS | {rows: 128, "f": 128}, sms=2)
     assert IM2COL in ptx
     assert "cp.async.cg" not in ptx
@@ -133,7 +248,7 @@ def test_tma_slides_a_window(layer):
 @pytest.mark.parametrize("warps", [8, 12, 16])
 @pytest.mark.parametrize(
     "layer",
-    [Layer(NHWC, SMALL | {"c": 20}, stride=2)],
+    [Layer(NHWC.replace("b", "b?"), SMALL), Layer(NHWC, SMALL | {"c": 20}, stride=2)],
     ids=str,
 )
 def test_a_producer_gathers_other_windows(layer, warps):

@@ -11,6 +11,10 @@
 // RUN: sed 's/c: 32/c: 8/' %t/window.mlir > %t/narrow.mlir
 // RUN: %{same} %t/narrow.mlir
 // RUN: %{same} %t/rows.mlir --size n=300
+// Taps that share their loads.
+// RUN: %{same} %t/taps.mlir
+// RUN: sed 's/j + s - 2/2 * j + s - 1/; s/j: 40/j: 20/' %t/taps.mlir > %t/strided.mlir
+// RUN: %{same} %t/strided.mlir
 // Packed loads, with several groups in a step and with half of one.
 // RUN: %{same} %t/packed.mlir --pin k=256
 // RUN: %{same} %t/packed.mlir --pin k=64
@@ -70,4 +74,15 @@ func.func @convolve(%x: !signal, %w: !taps) -> !output {
 func.func @weigh(%x: !mn, %w: !n) -> !m {
   %y = diagram.contract %x, %w over [n] : !mn, !n -> !m
   return %y : !m
+}
+
+//--- taps.mlir
+!images = !diagram.array<[c: 6, y: 9, z: 40], f16>
+!windows = !diagram.array<[c: 6, i: 9, r: 3, j: 40, s: 5], f16>
+!pooled = !diagram.array<[c: 6, i: 9, j: 40], f16>
+
+func.func @pool(%x: !images) -> !pooled {
+  %windows = diagram.view %x [y = i + r - 1, z = j + s - 2] : !images -> !windows
+  %y = diagram.reduce max %windows over [r, s] : !windows -> !pooled
+  return %y : !pooled
 }

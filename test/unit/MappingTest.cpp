@@ -119,6 +119,25 @@ TEST_F(MappingTest, AddsAProducerOnlyForAsynchronousProducts) {
   }
 }
 
+TEST_F(MappingTest, GathersWithAWholeWarpgroup) {
+  auto map = [&](Launch launch) {
+    launch.cluster = 2;
+    Outline outline = outlineMatmul(launch);
+    outline.buffers[0].engine = Engine::Gather;
+    return mapKernel(outline);
+  };
+  Mapping fed = map(hopper);
+  EXPECT_EQ(fed.buffers[0].engine, Engine::Gather);
+  EXPECT_EQ(fed.buffers[1].engine, Engine::Tma);
+  EXPECT_FALSE(fed.buffers[0].multicast);
+  EXPECT_EQ(fed.registers, 224);
+  EXPECT_EQ(fed.roles.producerRegisters, 56);
+  EXPECT_TRUE(fed.loops[0].overlaps);
+  EXPECT_EQ(fed.persistentBlocks, 4);
+  for (const Launch &launch : {ampere, getLaunch("sm_90a", 4)})
+    EXPECT_EQ(map(launch).buffers[0].engine, Engine::Async);
+}
+
 TEST_F(MappingTest, DropsStagesUntilSharedMemoryHoldsThem) {
   ampere.sharedLimit = 5 * TileBytes;
   Mapping fewer = mapKernel(outlineMatmul(ampere));

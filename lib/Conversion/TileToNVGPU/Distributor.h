@@ -4,7 +4,7 @@
 #define NCD_LIB_CONVERSION_TILETONVGPU_DISTRIBUTOR_H
 
 #include "Stretches.h"
-#include "ncd/Dialect/Tile/Analysis/Indexing.h"
+#include "ncd/Dialect/Tile/Analysis/Covers.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -186,6 +186,9 @@ private:
                               mlir::Value pointer, mlir::Value guard)>;
   void forEachRun(AccessOpInterface access, const Layout &layout, unsigned dim,
                   RunCallback callback);
+  void forEachRun(AccessOpInterface access, const Layout &layout,
+                  const Runs &runs, RunCallback callback);
+  void loadSpans(LoadOp op, const Cover &cover, Values &tile);
   mlir::Value getAddress(mlir::Value array, llvm::ArrayRef<Sum> indices,
                          mlir::Type type);
   mlir::Value getScalarAddress(mlir::Value array, mlir::ValueRange indices);

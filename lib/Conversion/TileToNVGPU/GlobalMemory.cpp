@@ -62,30 +62,36 @@ static bool neverHolds(AffineExpr guard, const Layout &layout, int64_t index) {
 /// and the access's guard there. The guard is null if it always holds.
 void Distributor::forEachRun(AccessOpInterface access, const Layout &layout,
                              unsigned dim, RunCallback callback) {
+  forEachRun(access, layout,
+             {dim,
+              std::gcd(getVectorWidth(access, dim), layout[dim].getThreadRun()),
+              getJoinedIndices(access), llvm::to_vector(getGuards(access))},
+             callback);
+}
+
+void Distributor::forEachRun(AccessOpInterface access, const Layout &layout,
+                             const Runs &runs, RunCallback callback) {
+  const auto &[dim, width, joined, guards] = runs;
   MemRefType array = access.getArray().getType();
   Type type = array.hasStaticShape() && array.getNumElements() < (1 << 30)
                   ? b.getI32Type()
                   : b.getI64Type();
-  int64_t width =
-      std::gcd(getVectorWidth(access, dim), layout[dim].getThreadRun());
   // Runs share their guards' bases, which are then worth clamping to 32 bits.
   bool manyRuns =
       isa<CopyOp>(*access) && layout.count(Source::Register) >= 8 * width;
   IndexEvaluator evaluator(b, access.getTileShape(), access.getSymbols());
-  SmallVector<AffineExpr> joined = getJoinedIndices(access);
   for (int64_t first = 0; first < layout.count(Source::Register); ++first) {
     if (layout.splitRegister(first)[dim] % width != 0 ||
         getPresence(layout, access.getTileShape(), first).never)
       continue;
     // A copy must still write the zeros.
-    if (!isa<CopyOp>(*access) &&
-        llvm::any_of(getGuards(access), [&](AffineExpr expr) {
+    if (!isa<CopyOp>(*access) && llvm::any_of(guards, [&](AffineExpr expr) {
           return neverHolds(expr, layout, first);
         }))
       continue;
     moveTo(evaluator, layout, access.getSymbols(), first);
     Value guard;
-    for (AffineExpr expr : getGuards(access)) {
+    for (AffineExpr expr : guards) {
       Type exact = evaluator.getExactType(expr);
       Sum sum = evaluator.evaluate(expr, exact);
       if (!sum.base || !llvm::isInt<30>(sum.offset))
@@ -111,6 +117,32 @@ bool Distributor::isReadOnly(Value array) {
   });
 }
 
+/// A span that a neighbour has loaded is taken from there.
+void Distributor::loadSpans(LoadOp op, const Cover &cover, Values &tile) {
+  // Their addresses stand for a span's length, and a place in it.
+  static constexpr std::array<char, 17> Numbers{};
+  Layout layout = getLayout(op.getType());
+  Type type = tile.front().getType();
+  for (const auto &[span, runs] : cover.spans)
+    forEachRun(op, layout, runs, [&](auto elements, Value from, Value guard) {
+      guard = b.both(
+          getPresence(layout, op.getTileShape(), elements[0]).condition, guard);
+      Values loaded;
+      for (int64_t place = 0; place < span.length; ++place) {
+        Value value = b.once(
+            {&Numbers[span.length], &Numbers[place], from, guard, {}}, [&] {
+              if (loaded.empty())
+                loaded = b.load(from, type, span.length, guard, true);
+              return loaded[place];
+            });
+        int64_t distance = span.start + place - cover.shift;
+        if (distance >= 0 && distance % cover.step == 0 &&
+            distance / cover.step < runs.width)
+          tile[elements[distance / cover.step]] = value;
+      }
+    });
+}
+
 void Distributor::emit(LoadOp op) {
   Layout layout = getLayout(op.getType());
   Type type = b.getRegisterType(op.getType().getElementType());
@@ -123,7 +155,10 @@ void Distributor::emit(LoadOp op) {
     for (auto [index, value] : llvm::zip(elements, run))
       tile[index] = value;
   };
-  forEachRun(op, layout, getMinorDim(op), load);
+  if (std::optional<Cover> cover = readOnly ? findCover(op) : std::nullopt)
+    loadSpans(op, *cover, tile);
+  else
+    forEachRun(op, layout, getMinorDim(op), load);
   bind(op, tile);
 }
 

@@ -73,12 +73,12 @@ static LogicalResult checkCopy(CopyOp op) {
     return missing(op, "has no layout", "tile-assign-layouts");
   if (op.getStages())
     return missing(op, "is not pipelined yet",
-                   op.getEngine() == Engine::Tma ? "tile-specialize-warps"
-                                                 : "tile-pipeline-copies");
+                   op.getEngine() >= Engine::Gather ? "tile-specialize-warps"
+                                                    : "tile-pipeline-copies");
   auto slot = op.getBuffer().getDefiningOp<SlotOp>();
   auto acquire =
       slot ? slot.getToken().getDefiningOp<AcquireOp>() : AcquireOp();
-  if (op.getEngine() == Engine::Tma &&
+  if (op.getEngine() >= Engine::Gather &&
       (!acquire || !acquire.getRing().getType().getSignalled()))
     return op.emitOpError("must fill a slot acquired from a signalled ring");
   return success();
@@ -137,6 +137,11 @@ static LogicalResult check(Operation *op) {
       .Case([](StartOp op) { return checkContraction(op, op, Unit::Wgmma); })
       .Case([](CopyOp op) { return checkCopy(op); })
       .Case([](RolesOp op) -> LogicalResult {
+        if (auto kernel = op->getParentOfType<KernelOp>();
+            hasGathers(kernel) &&
+            (!op.getAdder().empty() || kernel.getRoles().producerWarps == 1))
+          return op.emitOpError(
+              "gathers, which needs more than 4 warps, and no adder");
         if (op.getAdder().empty() ||
             op->getParentOfType<KernelOp>().getRoles().producerWarps > 1)
           return success();

@@ -7,7 +7,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from diagrams import attention, chained_matmul, integer_matmul, matmul, softmax
+from diagrams import attention, chained_matmul, convolution, integer_matmul, matmul, softmax
 
 HERE = Path(__file__).parent
 MANUAL = HERE.parents[2] / "docs" / "simulator.md"
@@ -35,6 +35,9 @@ def samples():
     yield matmul(128, 128, 128, result="nm"), ()
     yield matmul(128, 8, 128), ()
     yield chained_matmul(256, 64, 128), ()
+    for depth in (16, 32, 64):
+        yield convolution(128), (f"--pin=c={depth},f=128,warps=8,splits=1", "--sms=2")
+    yield convolution(24), ("--pin=f=128,warps=8,splits=1", "--sms=2")
 
 
 def narrow_samples():
@@ -76,4 +79,5 @@ class Kinds(unittest.TestCase):
         self.assertEqual(documented & proven, set())
         # The samples must go on reaching the tuned paths.
         tuned = {"ldmatrix.trans", "cp.async.cg", "setmaxnreg", "cp.async.bulk.tensor multicast"}
+        tuned |= {"cp.async.bulk.tensor.im2col swizzle-128 load", "cp.async.mbarrier.arrive"}
         self.assertLessEqual(tuned, emitted)

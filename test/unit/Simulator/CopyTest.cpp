@@ -123,6 +123,38 @@ TEST(TensorCopy, FillsWhatIsOutOfBounds) {
       load(floats).with("{0, 0}", "{16, 0}").run().out[14])));
 }
 
+TEST(TensorCopy, Im2col) {
+  // Three images of 5 by 7 pixels. The bounding box has the rows -1 to 3, and
+  // the columns -2, 0, 2 and 4.
+  TestKernel column =
+      load({.elementType = TensorMapSpec::Type::U32,
+            .sizes = {8, 7, 5, 3},
+            .byteStrides = {32, 224, 1120},
+            .elementStrides = {1, 2, 1, 1}})
+          .with(".2d", ".4d.im2col")
+          .with("{0, 0}], [%bar]", "{4, 0, 2, 0}], [%bar], {1, 2}");
+  column.pixels = {{-2, -1}, {-1, -1}, /*channels=*/4, /*pixels=*/64};
+  column.gives(256, [](uint32_t n) {
+    uint32_t pixel = 3 * 4 + 1 + n / 4, image = pixel / 20;
+    uint32_t y = pixel / 4 % 5 - 1 + 2, x = pixel % 4 * 2 - 2 + 1;
+    return image < 3 && y < 5 && x < 7
+               ? ((image * 5 + y) * 7 + x) * 8 + 4 + n % 4
+               : 0;
+  });
+  column.with("{4, 0, 2, 0}", "{4, 0, 4, 0}")
+      .faults(FaultKind::InvalidOperand, "outside the bounding box");
+  column.with("{1, 2}", "{256, 2}")
+      .faults(FaultKind::InvalidOperand, "more than 8 bits");
+  column.without(".im2col")
+      .without(", {1, 2}")
+      .faults(FaultKind::InvalidOperand, "the other im2col");
+  for (auto [lower, words] : {std::pair(-129, "from -128 to 127"),
+                              std::pair(6, "the bounding box is empty")}) {
+    column.pixels->lower[0] = lower;
+    expectFault(FaultKind::InvalidTensorMap, words, [&] { column.run(); });
+  }
+}
+
 TEST(TensorCopy, RankFiveWithElementStrides) {
   TensorMapSpec map{.elementType = TensorMapSpec::Type::U32,
                     .sizes = {8, 8, 4, 4, 4},

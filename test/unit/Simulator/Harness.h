@@ -15,7 +15,7 @@
 #ifndef NCD_TEST_UNIT_SIMULATOR_HARNESS_H
 #define NCD_TEST_UNIT_SIMULATOR_HARNESS_H
 
-#include "ncd/Simulator/Simulator.h"
+#include "ncd/Simulator/Im2col.h"
 
 #include <gtest/gtest.h>
 
@@ -106,7 +106,9 @@ struct TestKernel {
     std::optional<TensorMapSpec> spec = map;
     if (spec)
       spec->base = mapsOutput ? out : in;
-    config.addParameter(spec ? encodeTensorMap(*spec) : TensorMap());
+    config.addParameter(!spec    ? TensorMap()
+                        : pixels ? encodeIm2colMap(*spec, *pixels)
+                                 : encodeTensorMap(*spec));
     Counters counted = gpu.launch(Module(getPTX()), "test", config);
 
     std::vector<uint8_t> written(4 * words);
@@ -156,6 +158,7 @@ struct TestKernel {
   uint32_t threads = 32, blocks = 1, clusterSize = 1;
   std::string bounds;
   std::optional<TensorMapSpec> map;
+  std::optional<PixelBox> pixels;
   bool mapsOutput = false;
   std::string target = "sm_90a", version = "8.0";
 };

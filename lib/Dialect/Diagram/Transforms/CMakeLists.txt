@@ -3,7 +3,9 @@ add_subdirectory(Decompose)
 ncd_add_library(NCDDiagramTransforms
   Axes/AxisRoles.cpp
   Axes/SharedOperands.cpp
+  Axes/Repack.cpp
   Axes/SumsAcrossBlocks.cpp
+  Axes/Taps.cpp
   Axes/TiledAxes.cpp
   Causal/Carry.cpp
   Causal/CausalSums.cpp

@@ -1,6 +1,7 @@
 //===- TileAndStream.cpp - Tiling and streaming a kernel ------------------===//
 
 #include "Axes/AxisRoles.h"
+#include "Axes/Taps.h"
 #include "Narrow/Narrow.h"
 #include "Streams/Masks.h"
 #include "Streams/Scans.h"
@@ -34,6 +35,7 @@ LogicalResult tileKernel(KernelOp kernel, AxisSizes &sizes,
   if (kernel.getGroup())
     return success();
   return rewriteKernel(kernel, sizes, [&](Graph &graph) {
+    unrollTaps(graph);
     chooseTiledAxes(graph);
     chooseGroupedAxes(graph, budget);
     AxisSet summed = getSummedAxes(graph);

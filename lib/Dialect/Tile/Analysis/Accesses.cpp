@@ -1,6 +1,6 @@
 //===- Accesses.cpp - How wide a global access can be ---------------------===//
 
-#include "ncd/Dialect/Tile/Analysis/Indexing.h"
+#include "ncd/Dialect/Tile/Analysis/Covers.h"
 
 #include "ncd/Support/Odometer.h"
 
@@ -202,34 +202,117 @@ static std::optional<Ramp> getRamp(AffineExpr expr, unsigned dim, int64_t width,
   return sum;
 }
 
-static bool allowsWidth(AccessOpInterface access, unsigned dim, int64_t width) {
+/// Whether the runs start at multiples of their width and go in steps of
+/// `step`, and each is wholly inside or outside the guards.
+static bool areAligned(AccessOpInterface access, const Runs &runs,
+                       int64_t step) {
   ValueRange symbols = access.getSymbols();
+  auto follow = [&](AffineExpr expr) {
+    return getRamp(expr, runs.dim, runs.width, symbols);
+  };
   Ramp offset{0, 0};
-  for (auto [index, expr] : llvm::enumerate(getJoinedIndices(access))) {
+  for (auto [index, expr] : llvm::enumerate(runs.indices)) {
     Stride stride = getStride(access.getArray().getType(), index);
-    std::optional<Ramp> ramp = getRamp(expr, dim, width, symbols);
+    std::optional<Ramp> ramp = follow(expr);
     if (!ramp || (ramp->slope != 0 && stride.dynamic))
       return false;
     offset.slope += ramp->slope * stride.factor;
     offset.divisor = std::gcd(offset.divisor,
                               ramp->divisor * getStrideDivisor(access, index));
   }
-  auto rises = [&](std::optional<Ramp> ramp) {
-    return ramp && ramp->slope == 1 && ramp->divisor % width == 0;
+  auto rises = [&](std::optional<Ramp> ramp, int64_t slope) {
+    return ramp && ramp->slope == slope && ramp->divisor % runs.width == 0;
   };
   auto isUniform = [&](AffineExpr guard) {
-    std::optional<Ramp> ramp = getRamp(guard, dim, width, symbols);
-    return (ramp && ramp->slope == 0) || rises(ramp) ||
-           rises(getRamp(-guard - 1, dim, width, symbols));
+    std::optional<Ramp> ramp = follow(guard);
+    return (ramp && ramp->slope == 0) || rises(ramp, 1) ||
+           rises(follow(-guard - 1), 1);
   };
-  return access.getTileShape()[dim] % width == 0 && rises(offset) &&
-         llvm::all_of(getGuards(access), isUniform);
+  return access.getTileShape()[runs.dim] % runs.width == 0 &&
+         rises(offset, step) && llvm::all_of(runs.guards, isUniform);
 }
 
 int64_t ncd::tile::getVectorWidth(AccessOpInterface access, unsigned dim) {
-  int64_t width =
-      16 / getByteWidth(access.getArray().getType().getElementType());
-  while (width > 1 && !allowsWidth(access, dim, width))
-    width /= 2;
-  return width;
+  Runs runs{dim,
+            16 / getByteWidth(access.getArray().getType().getElementType()),
+            getJoinedIndices(access), llvm::to_vector(getGuards(access))};
+  while (runs.width > 1 && !areAligned(access, runs, 1))
+    runs.width /= 2;
+  return runs.width;
+}
+
+//===----------------------------------------------------------------------===//
+// Covers
+//===----------------------------------------------------------------------===//
+
+static bool hasNeighbour(LoadOp load) {
+  ArrayRef<AffineExpr> own = load.getIndices().getResults();
+  auto isNeighbour = [&](LoadOp other) {
+    if (other.getArray() != load.getArray() ||
+        other.getType() != load.getType() ||
+        !llvm::equal(other.getSymbols(), load.getSymbols()))
+      return false;
+    ArrayRef<AffineExpr> others = other.getIndices().getResults();
+    return own.drop_back() == others.drop_back() &&
+           ncd::areNeighbours(
+               0,
+               ncd::getNumber(ncd::normalize(own.back() - others.back()))
+                   .value_or(0),
+               getByteWidth(load.getType().getElementType()));
+  };
+  return !own.empty() &&
+         llvm::any_of(load->getBlock()->getOps<LoadOp>(), isNeighbour);
+}
+
+std::optional<Cover> ncd::tile::findCover(LoadOp load) {
+  if (!hasNeighbour(load))
+    return std::nullopt;
+  int64_t row = load.getArray().getType().getShape().back();
+  int64_t bytes = getByteWidth(load.getType().getElementType());
+  Runs runs{getMinorDim(load), 0,
+            llvm::to_vector(load.getIndices().getResults())};
+  AffineExpr index = runs.indices.back();
+  Cover cover{ncd::getSummands(index).constant,
+              getSlope(index, runs.dim, load.getSymbols()).value_or(0)};
+  if (ShapedType::isDynamic(row) || cover.step < 1 ||
+      cover.step > ncd::MaxCoveredStep)
+    return std::nullopt;
+  AffineExpr base = runs.indices.back() = ncd::normalize(index - cover.shift);
+  // The ends of the row cut through runs, but through no span.
+  auto isStart = [&](AffineExpr guard) {
+    return ncd::normalize(guard - index) == 0;
+  };
+  auto isEnd = [&](AffineExpr guard) {
+    return ncd::normalize(guard + index + 1) == row;
+  };
+  for (AffineExpr guard : getGuards(load))
+    if (!isStart(guard) && !isEnd(guard))
+      runs.guards.push_back(guard);
+  int64_t shortest = ncd::getShortestCoveredRun(bytes);
+  runs.width = std::gcd(std::gcd(row, 16 / bytes),
+                        getLayout(load.getType())[runs.dim].getThreadRun());
+  while (runs.width >= shortest && !areAligned(load, runs, cover.step))
+    runs.width /= 2;
+  if (runs.width < shortest)
+    return std::nullopt;
+
+  // Neighbours must come to the same guards for a span, to see that they share
+  // it. So those that always hold are left out.
+  Interval starts = getInterval(base, load.getTileShape(), load.getSymbols());
+  int64_t reach = cover.step * (runs.width - 1);
+  for (ncd::CoverSpan span :
+       ncd::coverRun(cover.shift, cover.step, runs.width, bytes)) {
+    SetVector<AffineExpr> guards;
+    for (AffineExpr guard : getGuards(load))
+      if (!isStart(guard) && !isEnd(guard))
+        guards.insert(ncd::normalize(guard));
+      else if (isStart(guard) ? starts.low < -span.start
+                              : starts.high >= row - span.start + reach)
+        guards.insert(ncd::normalize(guard + (span.start - cover.shift) *
+                                                 (isStart(guard) ? 1 : -1)));
+    Runs &own = cover.spans.emplace_back(span, runs).second;
+    own.indices.back() = base + span.start;
+    own.guards.assign(guards.begin(), guards.end());
+  }
+  return cover;
 }

@@ -32,9 +32,12 @@ static LogicalResult absorbGuard(AffineExpr guard, AccessOpInterface access,
     // The guard may count positions in the array, or steps.
     for (int64_t scale : {int64_t(1), axis.step})
       if (AffineExpr bound = normalize(guard * scale + axis.start + 1);
-          !bounds && !axis.bound && isKnownToHost(bound, access)) {
-        axis.bound = bound;
-        bounds = true;
+          !bounds && isKnownToHost(bound, access)) {
+        std::optional<int64_t> excess =
+            axis.bound ? getNumber(normalize(bound - axis.bound)) : -1;
+        if (excess && *excess < 0)
+          axis.bound = bound;
+        bounds = excess.has_value();
       }
     axis.guarded |= bounds;
     if (bounds)

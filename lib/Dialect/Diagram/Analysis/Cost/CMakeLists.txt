@@ -2,6 +2,7 @@ ncd_add_library(NCDCost
   Arithmetic.cpp
   Cost.cpp
   Counts.cpp
+  Covers.cpp
   Digest.cpp
   DigestMath.cpp
   DigestTransfers.cpp

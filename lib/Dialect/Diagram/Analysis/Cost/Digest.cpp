@@ -1,6 +1,7 @@
 //===- Digest.cpp - A kernel's scopes and arrays, for its model -----------===//
 
 #include "Digest.h"
+#include "Covers.h"
 
 #include "llvm/ADT/SetVector.h"
 
@@ -199,6 +200,7 @@ void Digest::finish() {
     model.variables[variable].dies =
         std::max(model.variables[variable].dies, model.scopes[stream].end);
   delayMaps();
+  findCovers(model);
   auto markMoves = [&](unsigned scope) {
     for (; scope != none; scope = model.scopes[scope].parent)
       model.scopes[scope].moves = true;

@@ -1,5 +1,6 @@
 //===- Traffic.cpp - What a kernel's transfers cost -----------------------===//
 
+#include "Covers.h"
 #include "Positions.h"
 #include "Predictor.h"
 
@@ -12,7 +13,8 @@ constexpr double lineBytes = 128;
 /// How much longer a transfer takes for coming in short runs.
 double Predictor::getWaste(const KernelModel::Transfer &transfer) const {
   const KernelModel::Variable &variable = model.variables[transfer.variable];
-  double run = 1;
+  // A cover's spans leave no gaps between its steps.
+  double run = transfer.covers.empty() ? 1 : double(transfer.strides.back());
   for (size_t round = 0; round < variable.dims.size(); ++round)
     for (size_t index = 0; index < variable.dims.size(); ++index)
       if (unsigned dim = variable.dims[index];
@@ -37,7 +39,8 @@ double Predictor::getWorkingSet(size_t firstInner) const {
       // The group's dims are the first.
       bytes *= dim < firstInner ? std::min(tile(dim), size) : size;
     }
-    total += std::min(bytes, transfer.arrayBytes);
+    if (!followsNeighbour(model, transfer))
+      total += std::min(bytes, transfer.arrayBytes);
   }
   return total;
 }
@@ -88,7 +91,15 @@ void Predictor::addTransfers() {
     double tileBytes =
         elements * double(variable.elementBytes) * getVisits(transfer.scope);
     double waste = variable.dims.empty() ? 1 : getWaste(transfer);
-    result.dramBytes += getDramBytes(transfer, bytes);
+    std::optional<double> accesses;
+    if (!followsNeighbour(model, transfer))
+      result.dramBytes += getDramBytes(transfer, bytes);
+    if (int64_t run = getCoveredRun(model, transfer, binding)) {
+      const auto &cover = transfer.covers[llvm::Log2_64(run)];
+      bytes *= cover.elements;
+      accesses =
+          cover.accesses * elements * getVisits(transfer.scope) / double(run);
+    }
     // Each warp loads a lone element for itself.
     if (elements == 1 && !transfer.back && variable.level != Level::Shared)
       bytes *= double(binding.warps + (hasProducer() && transfer.steers));
@@ -105,10 +116,23 @@ void Predictor::addTransfers() {
                                 double(variable.elementBytes));
     if (!bulk)
       result.clocks.issue +=
-          (transfer.box && variable.dims.size() == 2 ? 2 : 4) * tileBytes /
-          width;
+          (transfer.box && variable.dims.size() == 2 ? 2 : 4) *
+          accesses.value_or(tileBytes / width);
     if (choice.slots && !transfer.back)
       result.clocks.shared += tileBytes;
+    // Too narrow for cp.async, each element is loaded and then stored. Either
+    // takes a warp a whole clock of shared memory's pipe, and a thread waits
+    // for each batch of loads.
+    if (choice.slots && !transfer.back && choice.engine == Engine::Threads &&
+        variable.level == Level::Shared) {
+      constexpr double batch = 16;
+      result.clocks.issue += tileBytes / width;
+      result.clocks.shared += std::max(8 / width - 1, 0.0) * tileBytes;
+      waits += gpu.loadLatencyClocks * getVisits(transfer.scope) *
+               (std::ceil(elements * double(variable.elementBytes) / width /
+                          threads() / batch) -
+                1);
+    }
     // Bytes that meet fragments are read back a pair of neighbours at a time,
     // and a word of a packed load by the four lanes of a row. Any other thread
     // reads whole words.

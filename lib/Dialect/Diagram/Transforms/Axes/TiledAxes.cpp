@@ -2,6 +2,7 @@
 
 #include "AxisRoles.h"
 #include "Narrow/Narrow.h"
+#include "Taps.h"
 #include "Terms/Bounds.h"
 
 #include "ncd/Dialect/Diagram/Analysis/NominalSizes.h"
@@ -147,7 +148,8 @@ unsigned Tiler::merge(ArrayRef<unsigned> innermostFirst, StringRef given) {
 }
 
 /// Picks one of the candidates to tile, merged with its twins for as long as
-/// pieces of `unit` would be padded too much.
+/// pieces of `unit` would be padded too much. The places of a window take in
+/// all of them, so that no image ends in a ragged tile.
 AxisSet Tiler::prepare(AxisSet candidates, int64_t unit) {
   if (AxisSet tiled = candidates & graph.getTiledAxes())
     return only(members(tiled).front());
@@ -158,15 +160,18 @@ AxisSet Tiler::prepare(AxisSet candidates, int64_t unit) {
     return double(llvm::alignTo(size, unit)) > 1.12 * double(size);
   };
   SmallVector<unsigned> order = sortByStride(candidates);
+  bool slides = slidesAcrossRows(graph, order.front()) &&
+                !graph.axes[order.front()].axis.isDynamic();
   if (!isContiguous(order.front()))
-    for (unsigned axis : order)
+    for (unsigned axis : ArrayRef(order).take_front(slides ? 1 : order.size()))
       if (!isWasteful(getTypicalSize(graph.axes[axis].axis)))
         return only(axis);
 
   SmallVector<unsigned> twins{order.front()};
   int64_t size = getTypicalSize(graph.axes[order.front()].axis);
   for (unsigned axis : llvm::drop_begin(order))
-    if (isWasteful(size) && areTwins(order.front(), axis) &&
+    if ((isWasteful(size) || (slides && twins.size() > 1)) &&
+        areTwins(order.front(), axis) &&
         graph.axes[axis].axis.size <= INT32_MAX / size) {
       twins.push_back(axis);
       size *= graph.axes[axis].axis.size;
@@ -285,8 +290,16 @@ void Tiler::run() {
     AxisSet twins = only(axis);
     for (unsigned other : members(access.axes))
       twins |= areTwins(axis, other) ? only(other) : 0;
+    // An axis that another access runs along is left for that one, unless the
+    // runs inside it would fill no sector.
+    AxisSet inside = 0;
+    for (unsigned other : sortByStride(twins)) {
+      if (countElements(graph, inside) >= 16 && isContiguous(other))
+        break;
+      inside |= only(other);
+    }
     if (fits(graph.getTiledAxes() | only(axis)))
-      tryTile(prepare(twins, 32));
+      tryTile(prepare(inside, 32));
   }
 
   // A scan whose state leaves no room for its axis goes a position at a time.
@@ -348,6 +361,7 @@ static void widenGrowingScans(Graph &graph) {
 void chooseTiledAxes(Graph &graph) {
   if (graph.outputs.empty())
     return;
+  splitPhases(graph);
   shareOperands(graph);
   Tiler(graph).run();
   widenGrowingScans(graph);

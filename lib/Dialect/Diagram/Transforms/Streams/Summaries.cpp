@@ -193,29 +193,10 @@ Output Summary::getOutput(Term value, AffineExpr block) {
 
 ValueRange Summary::addKernel(StringRef suffix, StringRef note,
                               SmallVector<Output> outputs) {
-  SmallVector<Type> types;
-  for (Output &output : outputs) {
-    output.result = types.size();
-    types.push_back(output.type);
-  }
   llvm::SaveAndRestore ownOutputs(graph.outputs, outputs);
   llvm::SaveAndRestore ownNotes(graph.notes, {note.str()});
-  OpBuilder builder(kernel);
-  auto added = KernelOp::create(builder, kernel.getLoc(), types,
-                                (kernel.getName() + suffix).str());
-  writeKernel(graph, added, sizes, /*grouped=*/false);
-  for (KernelOp earlier : kernel->getBlock()->getOps<KernelOp>()) {
-    if (earlier == added)
-      break;
-    if (earlier.getResultTypes() == added.getResultTypes() &&
-        OperationEquivalence::isRegionEquivalentTo(
-            &earlier.getRegion(), &added.getRegion(),
-            OperationEquivalence::IgnoreLocations)) {
-      added.erase();
-      return earlier.getResults();
-    }
-  }
-  return added.getResults();
+  return addSharedKernel(graph, kernel, kernel.getName() + suffix, sizes)
+      .getResults();
 }
 
 Value Summary::summarise() {
