@@ -64,3 +64,19 @@ func.func @unfit(%x: memref<64x24xf16>, %y: memref<64x64xf32>) {
   }
   return
 }
+
+// Neighbours that read one word share its copy. A guard that parts them stops that at four.
+// CHECK-LABEL: func.func @packed
+// CHECK: tile.read {{.*}} !tile.buffer<64x8xi32, swizzle 32> -> tensor<64x64xi32>
+// CHECK: tile.read {{.*}} !tile.buffer<64x16xi32, swizzle 64> -> tensor<64x64xi32>
+#words = affine_map<(i, j) -> (i, j floordiv 8)>
+func.func @packed(%x: memref<64x8xi32>, %y: memref<64x64xi32>) {
+  tile.kernel "k" grid() attributes {target = "sm_80", warps = 4, stages = 2, sms = 2, shared_limit = 99000} {
+    %a = tile.load %x at #words : memref<64x8xi32> -> tensor<64x64xi32>
+    %b = tile.load %x at #words where affine_set<(i, j) : (59 - j >= 0)>
+        : memref<64x8xi32> -> tensor<64x64xi32>
+    %c = arith.addi %a, %b : tensor<64x64xi32>
+    tile.store %c to %y at #at : tensor<64x64xi32> -> memref<64x64xi32>
+  }
+  return
+}
