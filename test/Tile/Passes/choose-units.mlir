@@ -68,7 +68,8 @@ func.func @unfit(%x: memref<64x24xf16>, %y: memref<64x64xf32>) {
 // Neighbours that read one word share its copy. A guard that parts them stops that at four.
 // CHECK-LABEL: func.func @packed
 // CHECK: tile.read {{.*}} !tile.buffer<64x8xi32, swizzle 32> -> tensor<64x64xi32>
-// CHECK: tile.read {{.*}} !tile.buffer<64x16xi32, swizzle 64> -> tensor<64x64xi32>
+// CHECK: tile.read {{.*}} !tile.buffer<16x64xi32, swizzle 128> -> tensor<64x64xi32>
+// CHECK-NEXT: tile.transpose
 #words = affine_map<(i, j) -> (i, j floordiv 8)>
 func.func @packed(%x: memref<64x8xi32>, %y: memref<64x64xi32>) {
   tile.kernel "k" grid() attributes {target = "sm_80", warps = 4, stages = 2, sms = 2, shared_limit = 99000} {
