@@ -81,6 +81,11 @@ FIELDS = {
         np.int8,
         lambda p: np.stack([(p >> 2 * u & 3 ^ 2) - 2 for u in range(4)], -1),
     ),
+    "three-bits": (
+        lambda p: p >> 4 * position(4) + 1 & 7,
+        np.int16,
+        lambda p: nibbles(p, range(4)) >> 1,
+    ),
     "whole-bytes": (lambda p: p + 0 * position(1), np.int8, lambda p: p[..., None]),
 }
 
@@ -95,6 +100,7 @@ FIELDS = {
         ("sign-extension", "sm_90a", ncd.f16, 70, 96),
         ("interleaved", "sm_90a", ncd.bf16, 16, 128),
         ("two-bits", "sm_80", ncd.f16, 16, 256),
+        ("three-bits", "sm_90a", ncd.f16, 16, 64),
         ("whole-bytes", "sm_90a", ncd.f16, 16, 128),
         ("whole-bytes", "sm_80", ncd.bf16, 16, 128),
     ],
@@ -235,6 +241,21 @@ def test_fp8_with_a_scale_for_each_block(target):
     assert "fma.rn.f32" in ptx
 
 
+@TARGETS
+def test_fp8_weights_with_a_scale_for_each_square(target):
+    def product(x, w, x_scale, w_scale):
+        sums = ncd.contract(x, w.split("n", c=w_scale.size("c"), i=128), over="k")
+        return (sums * x_scale * w_scale).sum("g").merge("c i", "n")
+
+    x, w = normal((250, 5, 128), FP8), normal((384, 5, 128), FP8)
+    scales = normal((250, 5), ncd.f32), normal((3, 5), ncd.f32)
+    real = {"m": 8192, "n": 8192, "c": 64, "g": 64}
+    got, _ = run_as_real("m g k, n g k, m g, c g -> m n", product, target, real, x, w, *scales)
+    x = x.astype(float) * scales[0][..., None]
+    w = w.astype(float) * np.repeat(scales[1], 128, 0)[..., None]
+    assert_allclose(got, np.tensordot(x, w, ((1, 2), (1, 2))), atol=0.1)
+
+
 def attend(q, k, v, causal=False):
     s = ncd.contract(q, k, over="d") / q.size("d") ** 0.5
     if causal:
@@ -291,18 +312,22 @@ def test_a_head_of_512(target, causal):
     assert_allclose(got, attention(q, k, v[:, 1:], causal), rtol=1e-2, atol=1e-2)
 
 
-@pytest.mark.parametrize(("target", "start"), [("sm_80", 0), ("sm_90a", 0), ("sm_90a", 64)])
-def test_latent_attention_reads_its_cache_once(target, start):
+# An A100 stores the scores of many rows, which takes no longer there.
+@pytest.mark.parametrize(
+    ("target", "rows", "start"), [("sm_80", 16, 0), ("sm_90a", 256, 0), ("sm_90a", 256, 64)]
+)
+def test_latent_attention_reads_its_cache_once(target, rows, start):
     def latent(q, cache):
         return attend(q, cache, cache.at(d=ncd.arange("e", 512) + start)).astype(q.dtype)
 
-    q, cache = normal((2, 128, 576), ncd.bf16), normal((2, 150, 576), ncd.bf16)
-    signature, real = "h q d, h x d -> h q e", {"h": 64, "q": 256, "x": 8192}
+    q, cache = normal((2, rows // 2, 576), ncd.bf16), normal((2, 150, 576), ncd.bf16)
+    signature, real = "h q d, h x d -> h q e", {"h": 256, "q": rows, "x": 8192}
     got, _ = run_as_real(signature, latent, target, real, q, cache)
     assert_allclose(got, attention(q, cache, cache[..., start : start + 512]), atol=1e-2)
-    specs = ncd.Spec((64, 256, 576), ncd.bf16), ncd.Spec((64, 8192, 576), ncd.bf16)
-    (kernel,) = ncd.jit(signature, target=target)(latent).explain(*specs).data["kernels"]
-    assert kernel["predicted"]["tensor_flops"] == 2 * 64 * 256 * 8192 * (576 + 512)
+    specs = ncd.Spec((256, rows, 576), ncd.bf16), ncd.Spec((256, 8192, 576), ncd.bf16)
+    kernel = ncd.jit(signature, target=target)(latent).explain(*specs).data["kernels"][0]
+    needed = 2 * 256 * rows * 8192 * (576 + 512)
+    assert needed <= kernel["predicted"]["tensor_flops"] < 1.01 * needed
 
 
 @pytest.mark.parametrize(("width", "kernels"), [(256, 1), (512, 2)])

@@ -36,7 +36,8 @@ private:
   bool areTwins(unsigned a, unsigned b) const;
   AxisSet prepare(AxisSet candidates, int64_t unit);
   unsigned merge(ArrayRef<unsigned> innermostFirst, StringRef given = {});
-  void mergePackedAxes();
+  void mergeDigits(ArrayRef<unsigned> innermostFirst);
+  void mergeQuantizedAxes();
   void tileProduct(size_t rank);
   SmallVector<Term> getProducts() const;
   void orientProducts();
@@ -179,23 +180,28 @@ AxisSet Tiler::prepare(AxisSet candidates, int64_t unit) {
   return only(twins.size() == 1 ? twins.front() : merge(twins));
 }
 
-/// A tile along all the digits holds whole words and several groups' scales,
-/// and the other operand lies along it.
-void Tiler::mergePackedAxes() {
-  for (size_t position = 0; position < terms.size(); ++position) {
-    SmallVector<unsigned> digits = findPackedAxes(graph, terms[position]);
-    if (digits.empty() ||
-        countElements(graph, terms[position]->over) > INT32_MAX ||
-        !llvm::all_of(digits, [&](unsigned axis) {
-          return areTwins(digits.front(), axis);
-        }))
-      continue;
+void Tiler::mergeDigits(ArrayRef<unsigned> innermostFirst) {
+  double size = 1;
+  SmallVector<StringRef> stems;
+  for (unsigned axis : innermostFirst) {
+    if (!areTwins(innermostFirst.front(), axis))
+      return;
+    size *= double(graph.axes[axis].axis.size);
     // The digits of an axis that was split have its name and a number.
-    auto stems = llvm::map_to_vector(digits, [&](unsigned axis) {
-      return graph.axes[axis].axis.name.getValue().rtrim("0123456789");
-    });
-    merge(digits, llvm::all_equal(stems) ? stems.front() : StringRef());
+    stems.push_back(graph.axes[axis].axis.name.getValue().rtrim("0123456789"));
   }
+  if (!stems.empty() && size <= INT32_MAX)
+    merge(innermostFirst, llvm::all_equal(stems) ? stems.front() : StringRef());
+}
+
+/// A tile along all the digits of a position holds whole words and several
+/// groups' scales, which then arrive ahead of their step like any other tile.
+void Tiler::mergeQuantizedAxes() {
+  for (size_t position = 0; position < terms.size(); ++position)
+    mergeDigits(findPackedAxes(graph, terms[position]));
+  for (size_t rank = 0; rank < getProducts().size(); ++rank)
+    for (unsigned side : {0, 1})
+      mergeDigits(findScaledAxes(graph, getProducts()[rank], side));
 }
 
 SmallVector<Term> Tiler::getProducts() const {
@@ -264,7 +270,7 @@ static bool isRagged(Term reduction) {
 }
 
 void Tiler::run() {
-  mergePackedAxes();
+  mergeQuantizedAxes();
   for (size_t rank = 0; rank < getProducts().size(); ++rank)
     tileProduct(rank);
 

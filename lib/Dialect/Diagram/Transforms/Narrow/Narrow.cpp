@@ -106,6 +106,31 @@ SmallVector<unsigned> findPackedAxes(Graph &graph, Term sum) {
   return quantized && shared ? digits : SmallVector<unsigned>();
 }
 
+SmallVector<unsigned> findScaledAxes(Graph &graph, Term product,
+                                     unsigned side) {
+  Term operand = (*product)[side];
+  AxisSet axes = product->axes & ~(*product)[1 - side]->axes, reduced = 0;
+  if (operand->kind != TermNode::Load || getElementBytes(operand->type) != 1 ||
+      llvm::popcount(axes) < 2)
+    return {};
+  SmallVector<Term> terms = graph.collect();
+  for (Term term : terms) {
+    // A mask bounds a stream only along axes that stay as they are.
+    if (term->kind == TermNode::Index && (term->axes & axes))
+      return {};
+    reduced |= term->over;
+  }
+  auto digits =
+      getDigits(graph, operand, axes).value_or(SmallVector<unsigned>());
+  auto isScale = [&](Term term) {
+    return term->kind == TermNode::Load && (term->axes & axes) &&
+           !has(term->axes, digits.front()) && (term->axes & reduced & ~axes);
+  };
+  return !digits.empty() && llvm::any_of(terms, isScale)
+             ? digits
+             : SmallVector<unsigned>();
+}
+
 /// `sum + product·scale`, for a step that has one position of the summed axes.
 static Term addInOneInstruction(Graph &graph, Term next) {
   AxisSet tiled = graph.getTiledAxes();

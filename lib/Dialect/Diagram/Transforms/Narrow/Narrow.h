@@ -18,6 +18,11 @@ void turnNarrowOperands(mlir::func::FuncOp function, const Budget &budget);
 /// along which quantized numbers lie: a group, a word, and a field of the word.
 llvm::SmallVector<unsigned> findPackedAxes(Graph &graph, Term sum);
 
+/// The axes of a product's loaded 8-bit operand, innermost first, if they are
+/// the digits of one position, and each block of it has a scale in each step.
+llvm::SmallVector<unsigned> findScaledAxes(Graph &graph, Term product,
+                                           unsigned side);
+
 /// The conversion of a field of a loaded integer to a float, in logical ops and
 /// a subtraction; or `term` itself, if it is no such conversion.
 Term unpackField(Graph &graph, Term term);
