@@ -18,7 +18,7 @@ from .._array import Array
 from .._dtypes import DType, as_dtype
 from ._bounds import REARRANGEMENTS, is_within
 from ._rules import overloads, place_of
-from ._tensor import Length, shape_of
+from ._tensor import Length, Tensor, shape_of
 
 _EMBEDDING = overloads("embedding")
 _ALONG_AN_AXIS = overloads(
@@ -50,9 +50,9 @@ class Check(NamedTuple):
     flag: int | None = None
 
     def holds(self, values: Any) -> Array:
-        if self.flag is not None:
-            outcome: Array = values[self.flag].stored
-            return outcome
+        return self._test(values) if self.flag is None else Array(values[self.flag].stored._node)
+
+    def _test(self, values: Tensor) -> Array:
         x = values.stored.astype(self.dtype)
         if self.length is None:
             valid = x != 0
@@ -61,8 +61,7 @@ class Check(NamedTuple):
             valid = (x >= (-length if self.wraps else 0)) & (x < length)
         # Row by row first, which a kernel that reads the indices anyway can do on its way.
         names = values.names(range(values.rank))
-        outcome = valid.min(names[-1:]).min(names[:-1])
-        return outcome
+        return valid.min(names[-1:]).min(names[:-1])
 
     def before_views(self, known: Container[fx.Node]) -> Check:
         """The same check on the fewest elements, so that equal checks are found to be equal."""

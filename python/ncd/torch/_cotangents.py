@@ -42,7 +42,8 @@ def _split(flat: torch.Tensor, likes: Sequence[torch.Tensor]) -> list[torch.Tens
 
 def _one_by_one(run: Boxed, arguments: list[Any], places: Sequence[int]) -> Any:
     """PyTorch unwraps the operands of an op, and loops over a batch, if they are not a list."""
-    given, results = [arguments[place] for place in places], []
+    given = [arguments[place] for place in places]
+    results: list[Any] = []
 
     def call(flat: torch.Tensor) -> torch.Tensor:
         plain = dict(zip(places, _split(flat, given), strict=True))

@@ -11,6 +11,7 @@ from torch._decomp import core_aten_decompositions, get_decompositions
 from torch._prims_common import suggest_memory_format
 
 from ._rules import RULES, overloads
+from ._tensor import shape_of
 
 # Core ops that are compositions to ncd, which derives their kernels from the parts.
 _COMPOSITE = """
@@ -69,6 +70,17 @@ def _in_format(decomposition: Callable[..., Any], choose: Callable[..., Any]) ->
     return decompose
 
 
+def _without_empty_parts(parts: Any, dim: int = 0) -> Any:
+    """A cache that grows starts as an empty tensor, which still counts for the result's type."""
+    kept = [x for x in parts if 0 not in shape_of(x)]
+    if not 0 < len(kept) < len(parts):
+        return NotImplemented
+    dtype = functools.reduce(torch.promote_types, (x.dtype for x in parts))
+    formats = set(map(suggest_memory_format, parts))
+    layout = formats.pop() if len(formats) == 1 else torch.contiguous_format
+    return torch.cat([x.to(dtype) for x in kept], dim).contiguous(memory_format=layout)
+
+
 #: An optimizer's ops on lists of tensors, each with the op on one.
 _FOR_EACH: dict[str, Callable[..., Any]] = {
     **{
@@ -106,4 +118,5 @@ def decompositions() -> dict[Any, Any]:
         packet = getattr(torch.ops.aten, f"_foreach_{name}")
         ops = (getattr(packet, each) for each in packet.overloads() if not each.endswith("out"))
         table.update(dict.fromkeys(ops, functools.partial(_for_each, function)))
-    return {op: function for op, function in table.items() if op not in RULES and op not in _KEPT}
+    table = {op: function for op, function in table.items() if op not in RULES and op not in _KEPT}
+    return {**table, torch.ops.aten.cat.default: _without_empty_parts}

@@ -31,7 +31,7 @@ _AGREEING = frozenset(
 
 
 def _is_usual_float(dtype: torch.dtype) -> bool:
-    return dtype.is_floating_point and dtype.itemsize > 1
+    return bool(dtype.is_floating_point and dtype.itemsize > 1)
 
 
 _CONDITIONS: dict[str, Callable[..., bool]] = {

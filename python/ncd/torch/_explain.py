@@ -80,7 +80,8 @@ class _Planner(Backend):
 
     def __init__(self, **options: Unpack[Options]) -> None:
         super().__init__(**options)
-        self.memory, self.gpu = _Memory(), {}
+        self.memory = _Memory()
+        self.gpu: dict[str, Any] = {}
         self.kernels: dict[str, list[Any]] = {"forward": [], "backward": []}
         self._explain = functools.cache(self._explain_part)
 

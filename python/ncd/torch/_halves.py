@@ -18,6 +18,7 @@ import torch
 from functorch.compile import min_cut_rematerialization_partition
 from torch import fx
 from torch._guards import detect_fake_mode
+from torch.utils.checkpoint import CheckpointPolicy
 
 from .._array import Array, arange
 from .._dtypes import DType, as_dtype
@@ -26,12 +27,11 @@ from .._ir import ArrayType, Axis, Node, evaluate_shape, traced_from
 from .._reverse import Split
 from ._body import Body, argument_axes, try_alone
 from ._checks import CHECKS, described_checks
-from ._constants import fold_constants
 from ._derivatives import detached, stop_gradient
 from ._layout import is_view
 from ._random import keep_seeds_for_masks
 from ._rules import Op, place_of, rule
-from ._tensor import Tensor, axis_name, label, shape_of, tensor_inputs, tensors_of
+from ._tensor import Renamed, Tensor, axis_name, label, shape_of, tensor_inputs, tensors_of
 
 _HALVES = "ncd_halves"
 _numbers = itertools.count()
@@ -87,18 +87,14 @@ class Region:
 
     def __init__(
         self,
-        graph: fx.Graph,
+        nodes: Sequence[fx.Node],
         inputs: Sequence[fx.Node],
         results: Sequence[fx.Node],
         examples: Sequence[torch.Tensor],
         copied: Sequence[bool],
     ) -> None:
-        graph.output(list(results))
-        fold_constants(graph)
-        graph.eliminate_dead_code(lambda node: node.op != "call_function")
         self.inputs, self.results, self.examples, self.copied = inputs, results, examples, copied
-        self.nodes = [node for node in graph.nodes if node.op == "call_function"]
-        self.number = next(_numbers)
+        self.nodes, self.number = nodes, next(_numbers)
         _regions[self.number] = self
         self.halves = functools.cache(functools.partial(Halves, self))
         found: dict[fx.Node, set[int]] = {node: {number} for number, node in enumerate(inputs)}
@@ -122,7 +118,8 @@ def _named(tensor: Tensor, axes: Sequence[Axis]) -> Node:
 
 def _positional(op: Op, array: Array, axes: Sequence[Axis], example: torch.Tensor) -> Array:
     grid = op.lengths.grid(shape_of(example))
-    return array.at(fill=0, **{axis.name: at for axis, at in zip(axes, grid, strict=True)})
+    positions = {axis.name: at for axis, at in zip(axes, grid, strict=True)}
+    return Renamed(array.at(fill=0, **positions), array)
 
 
 class Halves:
@@ -284,8 +281,24 @@ def attach_halves(graph: fx.Graph) -> None:
             _regions[forward.args[0]].halves((), ()).attach(forward)
 
 
+def _keep_what_old_values_give(joint: fx.Graph) -> None:
+    """The backward pass would find the new value in an input that the forward pass changes."""
+    writes = joint.find_nodes(op="call_function", target=torch.ops.aten.copy_.default)
+    changed = {node.args[0] for node in writes}
+    for given in joint.find_nodes(op="placeholder"):
+        stack = [] if given.name.startswith("tangents") else list(given.users)
+        while stack:
+            if is_view(node := stack.pop()) or node.target is operator.getitem:
+                stack += node.users
+            elif node.op == "output" or node in writes or not tensors_of(node):
+                continue
+            elif given in changed or node.target is torch.ops.aten.clone.default:
+                node.meta["recompute"] = CheckpointPolicy.MUST_SAVE
+
+
 def split_joint(joint: fx.GraphModule, *arguments: Any, **keywords: Any) -> Any:
     """Splits the forward pass from the backward one. PyTorch decides for ops outside regions."""
     attach_halves(joint.graph)
+    _keep_what_old_values_give(joint.graph)
     keep_seeds_for_masks(joint.graph)
     return min_cut_rematerialization_partition(joint, *arguments, **keywords)

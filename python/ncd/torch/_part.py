@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,14 +14,21 @@ from torch import fx
 from .._array import Array
 from .._diagram import Options
 from .._function import Function, Signature
-from .._ir import traced_from
+from .._ir import Node, traced_from
 from .._program import KEPT_LAUNCHES
 from ._body import Body, argument_axes, argument_names, import_argument
 from ._checks import Checks, described_checks
 from ._layout import ResultLayout
 from ._rules import Op, place_of
-from ._tensor import Tensor, axis_name, hints, label, length_of, shape_of
+from ._tensor import Tensor, axis_name, hints, label, length_of
 from ._updates import write_into
+
+
+class _Arranged(Function):
+    """Its body gives the results with their axes in order, under any names."""
+
+    def _arrange(self, returned: Any) -> list[Node]:
+        return [array._node for array in returned]
 
 
 class Part:
@@ -51,19 +59,14 @@ class Part:
         axes = [axis for example in body.examples for axis in argument_axes(example)]
         told = [label(length) for length in self._told]
         arguments = [*map(argument_names, body.examples), *([name, "_none"] for name in told)]
-        results = [arguments[updates[node]] if node in updates else [] for node in outputs]
-        for number, layout in self._layouts.items():
-            shape = shape_of(outputs[number].meta["val"])
-            results[number] = [axis_name(place, shape) for place in layout.written]
-        results += [[]] * self._checks.count
         dynamic = frozenset([*told, *(name for name, size in axes if isinstance(size, str))])
         sizes = [n for x in body.examples for n in x.shape if not isinstance(length_of(n), int)]
         # Plans for about the first lengths seen; rounding lets other runs find it in the cache.
         planned = {label(length_of(n)): 1 << (hints([n])[0] - 1).bit_length() for n in sizes}
-        signature = Signature(arguments, results, dynamic)
+        signature = Signature(arguments, [[]] * (len(outputs) + self._checks.count), dynamic)
         self._place = place_of(outputs[-1])
         with traced_from(self._place):
-            self.function = Function(self._trace, signature, {"sizes": planned, **options}, name)
+            self.function = _Arranged(self._trace, signature, {"sizes": planned, **options}, name)
         self.function._in_place = list(updates.values())
 
     def _trace(self, *arrays: Array) -> list[Array]:
@@ -73,13 +76,22 @@ class Part:
             updated[op.node] = write_into(arrays[self.updates[op.node]], op, values)
             return import_argument(op.result, updated[op.node], op.lengths)
 
-        def result(node: fx.Node) -> Array:
+        def result(number: int, node: fx.Node) -> Array:
+            if node in updated:
+                return updated[node]
             tensor: Tensor = values[node]
-            return updated[node] if node in updated else tensor.holding(tensor.array).whole()
+            order = self._layouts[number].written
+            if tensor.original is not None and order == sorted(order):
+                return tensor.original
+            whole = tensor.holding(tensor.array).whole()
+            return whole.transpose([axis_name(place, tensor.shape) for place in order])
 
         with traced_from(self._place):
             values = self._body.trace(arrays, special=dict.fromkeys(self.updates, update))
-            return [*map(result, self.outputs), *self._checks.trace(values)]
+            return [
+                *itertools.starmap(result, enumerate(self.outputs)),
+                *self._checks.trace(values),
+            ]
 
     def _make_size_arguments(self, *values: int) -> list[torch.Tensor]:
         known = dict(zip(self.symbols, map(sympy.Integer, values), strict=True))

@@ -141,7 +141,7 @@ def is_seed(op: Any, arguments: Sequence[Any]) -> bool:
 
 def draw_seeds(count: int, device: torch.device) -> tuple[torch.Tensor, ...]:
     # Each lies at a multiple of 16 bytes, as the argument of a kernel should.
-    return torch.randint(*_SEEDS, (count, 2), device=device)[:, 0].unbind()
+    return tuple(torch.randint(*_SEEDS, (count, 2), device=device)[:, 0].unbind())
 
 
 def draw_seeds_at_once(graph: fx.Graph, device: torch.device) -> None:

@@ -51,6 +51,10 @@ def memory_of(tensor: torch.Tensor) -> int:
     return int(tensor.untyped_storage()._cdata)
 
 
+def _keep(*_: Any, **__: Any) -> Any:
+    return NotImplemented
+
+
 def _tensors_in(tree: Any) -> list[torch.Tensor]:
     return [x for x in tree_leaves(tree) if isinstance(x, torch.Tensor)]
 
@@ -120,10 +124,8 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
     def _record(self, op: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
         if op._schema.is_mutable:
             return self._overwrite(op, *arguments, **keywords)
-        if op not in RULES:
-            decompose: Callable[..., Any] = self._decompositions.get(op, op.decompose)
-        else:
-            decompose = SPELLINGS.get(op, lambda *_, **__: NotImplemented)
+        otherwise = _keep if op in RULES else op.decompose
+        decompose: Callable[..., Any] = self._decompositions.get(op, otherwise)
         with self:
             if (results := decompose(*arguments, **keywords)) is not NotImplemented:
                 # A decomposition may give an operand itself, where the op gives a new tensor.

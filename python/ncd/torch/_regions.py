@@ -20,6 +20,7 @@ from torch._subclasses import FakeTensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from ._body import find_sources, structure
+from ._constants import fold_constants
 from ._derivatives import MAY_NARROW
 from ._groups import Group, Roles, divide, find_cheap
 from ._halves import Region
@@ -60,7 +61,9 @@ def _forbids_regions(node: fx.Node) -> bool:
     if name in _INSPECTING:
         return True
     op = getattr(torch.ops.aten, name, None) if name.endswith("_") else None
-    return bool(op) and any(torch.Tag.inplace_view in getattr(op, x).tags for x in op.overloads())
+    return op is not None and any(
+        torch.Tag.inplace_view in getattr(op, x).tags for x in op.overloads()
+    )
 
 
 def _is_plain(value: Any) -> bool:
@@ -242,17 +245,18 @@ class _Finder:
             return False
         return value_of(node) is None or any(map(self._changes, node.all_input_nodes))
 
-    def _splice(self, group: Group) -> tuple[fx.Graph, list[fx.Node], list[fx.Node]]:
-        """The ATen ops of a group, with their inputs and results."""
+    def _splice(self, group: Group) -> tuple[fx.Graph, dict[fx.Node, Any], list[fx.Node]]:
+        """The ATen ops of a group; their inputs, each with its source or None for a seed; and
+        their results."""
         graph = fx.Graph()
+        inputs: dict[fx.Node, fx.Node | None] = {}
 
-        def add_input(value: Any) -> fx.Node:
-            inputs.append(graph.placeholder("x"))
-            inputs[-1].meta["val"] = value
-            return inputs[-1]
+        def add_input(value: Any, source: fx.Node | None = None) -> fx.Node:
+            inputs[node := graph.placeholder("x")] = source
+            node.meta["val"] = value
+            return node
 
-        inputs: list[fx.Node] = []
-        values: dict[fx.Node, Any] = {node: add_input(value_of(node)) for node in group.inputs}
+        values: dict[fx.Node, Any] = {x: add_input(value_of(x), x) for x in group.inputs}
         for node in group.nodes:
             if not (expansion := self._expansions.get(node)):
                 values[node] = values[node.args[0]][node.args[1]]
@@ -269,25 +273,36 @@ class _Finder:
                     copies[each] = graph.node_copy(each, copies.__getitem__)
                     copies[each].meta["stack_trace"] = node.meta.get("stack_trace")
             values[node] = tree_map_only(fx.Node, copies.__getitem__, expansion.result)
-        return graph, inputs, [values[node] for node in group.outputs]
+        graph.output(results := [values[node] for node in group.outputs])
+        fold_constants(graph)
+        graph.eliminate_dead_code(lambda node: node.op != "call_function")
+        # An op cannot be dispatched without a tensor, so a region of constants takes any.
+        used = {node: source for node, source in inputs.items() if node.users}
+        if not used:
+            example = value_of(group.outputs[0])
+            with example.fake_mode:
+                anything = self._graph.call_function(torch.zeros, ((),), {"device": self._device})
+                used[add_input(torch.zeros((), device=self._device))] = anything
+        return graph, used, results
 
     def _call(self, group: Group) -> fx.Node:
         """Adds the call of a group's region to the graph."""
         graph, inputs, results = self._splice(group)
-        examples, count = list(map(value_of, group.outputs)), len(group.inputs)
-        ops = [node for node in graph.nodes if node.op != "placeholder"]
-        changing = tuple(map(self._changes, [*group.inputs, *group.outputs]))
-        key = structure(ops, inputs, results), summary(examples), changing
+        examples = list(map(value_of, group.outputs))
+        ops = [node for node in graph.nodes if node.op == "call_function"]
+        given = [
+            x or self._graph.call_function(draw_seed, (self._device,)) for x in inputs.values()
+        ]
+        copied = tuple(map(self._changes, [*given, *group.outputs]))
+        key = structure(ops, list(inputs), results), summary(examples), copied
         if key not in self._regions:
-            copied = [*changing[:count], *[False] * (len(inputs) - count), *changing[count:]]
-            self._regions[key] = Region(graph, inputs, results, examples, copied)
+            self._regions[key] = Region(ops, list(inputs), results, examples, copied)
         symbols = sorted(_symbols([value_of(node) for node in graph.nodes]), key=str)
         sizes = [
             node if place is None else self._graph.call_method("size", (node, place))
             for node, place in (self._sources[s] for s in symbols if s in self._sources)
         ]
-        seeds = [self._graph.call_function(draw_seed, (self._device,)) for _ in inputs[count:]]
-        call = self._graph.call_function(self._regions[key].apply, (sizes, *group.inputs, *seeds))
+        call = self._graph.call_function(self._regions[key].apply, (sizes, *given))
         call.meta["stack_trace"] = group.outputs[-1].meta.get("stack_trace")
         return call
 

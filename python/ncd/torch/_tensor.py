@@ -205,6 +205,16 @@ def narrowly(elements: Array, dtype: DType) -> Array:
     return elements if widens else elements.astype(dtype)
 
 
+class Renamed(Array):
+    """An array that is `original` under other names, with its axes in the same order."""
+
+    __slots__ = ("original",)
+
+    def __init__(self, array: Array, original: Array) -> None:
+        super().__init__(array._node)
+        self.original = original
+
+
 @dataclass(frozen=True)
 class Tensor:
     #: Narrower than `dtype` after a widening, so that a product can still use tensor cores.
@@ -212,6 +222,9 @@ class Tensor:
     dtype: DType
     shape: Shape
     lengths: Lengths
+    #: The same with all its axes, if it came under other names. A result that is a view of an
+    #: array in memory would be a second copy.
+    original: Array | None = None
 
     @staticmethod
     def like(value: torch.Tensor, elements: Operand, lengths: Lengths) -> Tensor:
@@ -220,7 +233,8 @@ class Tensor:
         if not isinstance(elements, Array):
             elements = constant(converted(elements, dtype), dtype=dtype)
         stored = broadcast(narrowly(lengths.fit(elements, shape), dtype), *lengths.grid(shape))
-        return Tensor(stored, dtype, shape, lengths)
+        original = elements.original if isinstance(elements, Renamed) else None
+        return Tensor(stored, dtype, shape, lengths, original)
 
     @property
     def rank(self) -> int:
@@ -255,4 +269,4 @@ class Tensor:
 
     def holding(self, stored: Array) -> Tensor:
         """Other elements along the same axes, or along some of them."""
-        return replace(self, stored=stored)
+        return replace(self, stored=stored, original=None)

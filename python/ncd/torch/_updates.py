@@ -122,7 +122,7 @@ def _find_write(op: Op, values: dict[fx.Node, Any]) -> Write:
     arguments, keywords = arguments_of(node, values)
     if node.target in WRITES:
         return WRITES[node.target](op, *arguments, **keywords)
-    whole, part, inner = *arguments[:2], _underlying(node.args[1])
+    whole, part, inner = arguments[0], arguments[1], _underlying(node.args[1])
     view = _underlying(inner.args[0]) if inner in values and _is_write(inner) else node
     dim, start, *step = _settings(node, 2)
     same = view.target is _VIEWS[node.target] and _settings(view, 1) == [dim, start, *step]
@@ -163,7 +163,7 @@ def _without_losers(positions: Sequence[Size], updates: Array) -> list[Size]:
         at == at.at(fill=0, **{n: others[n] for n in at.axes if n in others})
         for at in keys.values()
     ]
-    is_later = ravel(list(others.values())) > ravel(list(map(updates.index, items)))
+    is_later: Any = ravel(list(others.values())) > ravel(list(map(updates.index, items)))
     loses = functools.reduce(operator.and_, meet, is_later).max(
         [x.axes[0] for x in others.values()]
     )

@@ -22,12 +22,13 @@ ATTENDING = {**SMALL, "intermediate_size": 48, "num_attention_heads": 4, "num_ke
 
 def language(config, **settings):
     model = transformers.AutoModelForCausalLM.from_config(config, **settings)
+    model.loss_type = "ForCausalLM"  # Or GPT-2 logs a warning, which Dynamo cannot trace.
     ids = torch.randint(50, (2, 12))
     return model, lambda run: run(ids, labels=ids, use_cache=False).loss
 
 
-def vision(model):
-    images, labels = torch.randn(3, 3, 16, 16), torch.tensor([0, 4, 2])
+def vision(size, model):
+    images, labels = torch.randn(3, 3, size, size), torch.tensor([0, 4, 2])
     return model, lambda run: torch.nn.functional.cross_entropy(run(images), labels)
 
 
@@ -63,12 +64,13 @@ MODELS = {
         )
     ),
     "vit": lambda: vision(
-        timm.models.VisionTransformer(16, 4, num_classes=5, embed_dim=32, depth=2, num_heads=2)
+        16, timm.models.VisionTransformer(16, 4, num_classes=5, embed_dim=32, depth=2, num_heads=2)
     ),
     "resnet": lambda: vision(
+        40,
         timm.models.ResNet(
-            timm.models.resnet.BasicBlock, (1, 1), 5, channels=(8, 16), avg_down=True
-        )
+            timm.models.resnet.BasicBlock, (1, 1, 1, 1), 5, channels=(8, 8, 16, 16), avg_down=True
+        ),
     ),
     "unet": unet,
 }
