@@ -227,6 +227,7 @@ def test_taps_share_wide_loads(layer):
         Layer(NHWC, SMALL, stride=2),
         Layer(NHWC, SMALL, dilation=2, padding=2),
         Layer(NHWC, SMALL, padding=0),
+        Layer(NHWC, SMALL | {"c": 96}),
         Layer(NHWC, SMALL | {"r": 1, "s": 1}, stride=2, padding=0),
         Layer(NHWC, SMALL | {"r": 1, "s": 5}, padding=2),
         Layer(NHWC, SMALL | {"y": 16, "z": 16}),

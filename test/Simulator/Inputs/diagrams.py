@@ -63,10 +63,10 @@ def convolution(channels):
     """Of 128 filters with three images of 16 by 12 pixels."""
     sizes = {"b": 3, "y": 16, "z": 12, "i": 16, "j": 12, "r": 3, "s": 3, "c": channels, "f": 128}
     body = """
-      %windows = diagram.view %x [y = i + r - 1, z = j + s - 1] : !x -> !windows
+      %windows = diagram.view %a [y = i + r - 1, z = j + s - 1] : !a -> !windows
       %sum = diagram.contract %windows, %w over [r, s, c] : !windows, !w -> !sum"""
     types = {"windows": ("birjsc", "f16"), "sum": ("bijf", "f32"), "out": ("bijf", "f16")}
-    return program(sizes, "f16", {"x": "byzc", "w": "frsc"}, types, body + narrow("sum", "f16"))
+    return program(sizes, "f16", {"a": "byzc", "w": "frsc"}, types, body + narrow("sum", "f16"))
 
 
 def chained_matmul(m, n, k):

@@ -112,8 +112,12 @@ double Predictor::getStallClocks(double busyClocks) const {
   if (binding.stages > 1 && !persistent)
     stall += (result.writeBytes - streamedWrites) / result.blocks /
              gpu.loadBytesPerClock;
+  bool gathers = llvm::any_of(mapping.buffers, [](TransferChoice choice) {
+    return choice.engine == Engine::Gather;
+  });
   for (unsigned scope = 1; scope < model.scopes.size(); ++scope) {
     double depth = 0;
+    bool subscripts = false;
     // Products that only accumulate hold their slots for another step.
     unsigned loop = mapping.scopeLoops[scope];
     bool holds =
@@ -121,11 +125,21 @@ double Predictor::getStallClocks(double busyClocks) const {
     for (auto [index, transfer] : llvm::enumerate(model.transfers)) {
       if (transfer.back || model.getStream(transfer.scope) != scope)
         continue;
+      // A producer that gathers loads its subscripts itself, ahead of the step.
+      if (gathers && transfer.indexes) {
+        subscripts = true;
+        continue;
+      }
       double copies = std::max(1.0, double(mapping.getTransfer(index).slots) -
                                         (holds ? 0.5 : 0));
       depth = depth ? std::min(depth, copies) : copies;
     }
     double latency = gpu.loadLatencyClocks * getVisits(scope) / result.blocks;
+    // The copy waits for them, and so does the producer's next step.
+    if (subscripts) {
+      stall += blend(busyClocks, latency, sharp) - busyClocks;
+      latency *= 2;
+    }
     // The stages beyond the first cover a load with the steps before it.
     // A slot is refilled only once all warps have left it, which costs half a
     // stage.

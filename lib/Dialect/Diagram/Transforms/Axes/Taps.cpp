@@ -34,7 +34,15 @@ bool slidesAcrossRows(Graph &graph, unsigned axis) {
         return step.first != axis &&
                step.second / own->second < graph.axes[axis].axis.size;
       };
-      if (own->second > 1 || llvm::any_of(steps, overlaps))
+      // Taps that were merged with other axes are a digit of those.
+      auto isDigit = [&](auto product) {
+        return isa<AffineBinaryOpExpr>(product.first) &&
+               product.first.isPureAffine() &&
+               graph.getSymbols(product.first).empty() &&
+               std::abs(product.second) < graph.axes[axis].axis.size;
+      };
+      if (own->second > 1 || llvm::any_of(steps, overlaps) ||
+          llvm::any_of(graph.algebra.getSummands(index).products, isDigit))
         return true;
     }
   return false;

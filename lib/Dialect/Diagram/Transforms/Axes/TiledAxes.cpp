@@ -226,7 +226,12 @@ void Tiler::tileProduct(size_t rank) {
   };
   if (llvm::is_contained(getSides(), 0))
     return;
-  AxisSet chosen = prepare(getSides()[2], 64);
+  // Channels that are merged with their taps fit no tensor map, which costs
+  // more than a shorter step does.
+  SmallVector<unsigned> summed = sortByStride(getSides()[2]);
+  auto slides = [&](unsigned axis) { return slidesAcrossRows(graph, axis); };
+  bool channels = !slides(summed.front()) && llvm::any_of(summed, slides);
+  AxisSet chosen = prepare(getSides()[2], channels ? 32 : 64);
   chosen |= prepare(getSides()[0], 128);
   chosen |= prepare(getSides()[1], 128);
   if (llvm::popcount(chosen) == 3)
@@ -296,11 +301,16 @@ void Tiler::run() {
     AxisSet twins = only(axis);
     for (unsigned other : members(access.axes))
       twins |= areTwins(axis, other) ? only(other) : 0;
-    // An axis that another access runs along is left for that one, unless the
-    // runs inside it would fill no sector.
+    // In a transposition, the axis that the other side runs along is left for
+    // that, unless the runs inside it would fill no sector.
     AxisSet inside = 0;
     for (unsigned other : sortByStride(twins)) {
-      if (countElements(graph, inside) >= 16 && isContiguous(other))
+      auto runsAlong = [&](const Access &side) {
+        return side.axes == access.axes &&
+               getStride(graph, side.array, side.indices, other) == 1;
+      };
+      if (countElements(graph, inside) >= 16 &&
+          llvm::any_of(getAccesses(), runsAlong))
         break;
       inside |= only(other);
     }
