@@ -8,6 +8,7 @@
 #include "ncd/Dialect/Diagram/Transforms/Decompose.h"
 #include "ncd/Driver/Draw.h"
 #include "ncd/Driver/Explain.h"
+#include "ncd/Driver/Tune.h"
 #include "ncd/Pipelines/Parse.h"
 #include "ncd/Registration.h"
 #include "ncd/Reverse/Reverse.h"
@@ -129,6 +130,29 @@ Outcome explain(const std::string &text, const Options &options,
     return std::vector{printed([&](raw_ostream &os) { explanation.print(os); }),
                        printed([&](raw_ostream &os) {
                          os << llvm::json::Value(explanation.toJSON());
+                       })};
+  });
+}
+
+Outcome tune(const std::string &text, const Options &given,
+             runtime::Device &device, size_t candidates) {
+  return withProgram(text, [&](ModuleOp program) -> Outputs {
+    FailureOr<CompileOptions> options = parseOptions(program, given);
+    if (failed(options))
+      return failure();
+    std::string log;
+    llvm::raw_string_ostream lines(log);
+    FailureOr<ScheduledProgram> best = tuneProgram(
+        program, *options, candidates,
+        [&](const ScheduledProgram &scheduled, runtime::Bundle bundle) {
+          return timeOnDevice(device, scheduled, std::move(bundle));
+        },
+        lines);
+    if (failed(best))
+      return failure();
+    return std::vector{log, printed([&](raw_ostream &os) {
+                         os << llvm::json::Value(
+                             Explanation(std::move(*best)).toJSON());
                        })};
   });
 }

@@ -15,6 +15,10 @@
 #include <string>
 #include <vector>
 
+namespace ncd::runtime {
+class Device;
+} // namespace ncd::runtime
+
 namespace ncd::python {
 
 using Sizes = std::vector<std::pair<std::string, int64_t>>;
@@ -44,6 +48,11 @@ Outcome compile(const std::string &program, const Options &options);
 /// the dynamic axes, the same kernels are costed at those.
 Outcome explain(const std::string &program, const Options &options,
                 const Sizes &sizes, const Examples &examples);
+
+/// Gives a line for each schedule that was timed, and the winner's explanation
+/// as JSON.
+Outcome tune(const std::string &program, const Options &options,
+             runtime::Device &device, size_t candidates);
 
 /// Gives an SVG of the math or of its schedule.
 Outcome draw(const std::string &program, const Options &options, bool schedule,

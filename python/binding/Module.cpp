@@ -88,6 +88,7 @@ static void bindCompiler(nb::module_ &module) {
   });
   module.def("reverse", python::reverse, WithoutGIL());
   module.def("split", python::split, WithoutGIL());
+  module.def("tune", python::tune, WithoutGIL());
   module.def("draw", python::draw, WithoutGIL());
   module.def("explain", python::explain, WithoutGIL());
 }

@@ -94,23 +94,29 @@ def _trim(folder: Path, limit: int) -> None:
                 os.unlink(path)
 
 
-def cached(key: str, build: Callable[[], bytes]) -> bytes:
-    """What `build` gives, or gave for `key` under this build of the compiler.
-
-    An entry starts with the hash of the rest, so a damaged one is only a miss. Processes that
-    miss at once all build, and write the same bytes.
-    """
+def _path(key: str) -> Path:
     compiler = os.stat(_core.__file__)
     key = f"{_core.version} {compiler.st_size} {compiler.st_mtime_ns} {key}"
-    path = _folder() / _digest(key.encode(errors="surrogateescape")).decode()
-    try:
+    return _folder() / _digest(key.encode(errors="surrogateescape")).decode()
+
+
+def find(key: str) -> bytes | None:
+    """What was stored for `key` under this build of the compiler.
+
+    An entry starts with the hash of the rest, so a damaged one is only a miss.
+    """
+    path = _path(key)
+    with contextlib.suppress(OSError):
         digest, _, data = path.read_bytes().partition(b"\n")
         if digest == _digest(data):
             _mark_used(path)
             return data
-    except OSError:
-        pass
-    limit, data = _limit(), build()
+    return None
+
+
+def store(key: str, build: Callable[[], bytes]) -> bytes:
+    """Keeps the JSON object that `build` gives, in place of any that was there."""
+    path, limit, data = _path(key), _limit(), build()
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         write_atomically(path, _digest(data) + b"\n" + data)
@@ -120,3 +126,8 @@ def cached(key: str, build: Callable[[], bytes]) -> bytes:
         reason = f"ncd cannot write to its cache {path.parent}: {failure.strerror}"
         warnings.warn(f"{reason}; NCD_CACHE_DIR chooses another", stacklevel=1)
     return data
+
+
+def cached(key: str, build: Callable[[], bytes]) -> bytes:
+    """Processes that miss at once all build, and write the same bytes."""
+    return find(key) or store(key, build)

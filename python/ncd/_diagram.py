@@ -7,11 +7,11 @@ import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, ClassVar, TypedDict
 
 from typing_extensions import Unpack
 
-from . import _core, _devices
+from . import _cache, _core, _devices
 from ._cache import cached, write_atomically
 from ._core import Device, Error
 from ._ir import error, without_places
@@ -31,6 +31,12 @@ class Options(TypedDict, total=False):
     sizes: Mapping[str, int]
     #: The `data` of an Explanation, or the output of `ncd tune`.
     schedule: Mapping[str, Any]
+    #: Whether to time the best schedules on the GPU, if there is one and the cache has no winner.
+    tune: bool
+
+
+#: The schedules that the search ranks for each kernel.
+MOST_CANDIDATES = 5
 
 
 def check_options(options: Options) -> Options:
@@ -103,6 +109,9 @@ class Drawing:
 class Diagram:
     """A program in `diagram` or linalg, as text or bytecode, with the options to compile it."""
 
+    #: What this process has tuned, in case the cache cannot keep it.
+    _winners: ClassVar[dict[str, bytes]] = {}
+
     def __init__(self, text: str | bytes, **options: Unpack[Options]) -> None:
         if isinstance(text, bytes):
             text = outputs_of(_core.convert_bytecode(text))[0]
@@ -113,19 +122,54 @@ class Diagram:
     def __str__(self) -> str:
         return self._text
 
-    def _with(self, options: Options) -> _Flat:
+    def _key(self, flat: _Flat) -> str:
+        description = Path(flat[1]).read_bytes() if os.path.isfile(flat[1]) else b""
+        return f"{flat} {description!r} {without_places(self._text)}"
+
+    def _flatten(self, options: Options) -> _Flat:
         return _flatten({**self._options, **check_options(options)}, self._find_gpu)
+
+    def _with(self, options: Options) -> _Flat:
+        """The options, with the winner of a tuning under them in their place."""
+        key = f"tuned {self._key(self._flatten(options))}"
+        winner = self._winners.get(key) or _cache.find(key)
+        return self._flatten({**options, **json.loads(winner or b"{}")})
 
     def compile(self, **options: Unpack[Options]) -> Program:
         """Compiles, unless the disk cache has the result."""
         flat = self._with(options)
-        description = Path(flat[1]).read_bytes() if os.path.isfile(flat[1]) else b""
+        if {**self._options, **options}.get("tune") and str(flat) == str(self._flatten(options)):
+            if self._find_gpu():
+                self.tune(**options)
+                flat = self._with(options)
 
         def build() -> bytes:
             find_libdevice()
             return outputs_of(_core.compile(self._text, _core.Options(*flat)))[0].encode()
 
-        return Program(cached(f"{flat} {description!r} {without_places(self._text)}", build))
+        return Program(cached(self._key(flat), build))
+
+    def tune(self, *, candidates: int = MOST_CANDIDATES, **options: Unpack[Options]) -> Explanation:
+        """Times each kernel's best schedules on the GPU, and keeps the winner in the cache.
+
+        What it gives prints the times, and its `data` is a `schedule`.
+        """
+        return self._tune_at({}, candidates, options)
+
+    def _tune_at(self, sizes: Mapping[str, int], candidates: int, options: Options) -> Explanation:
+        if not isinstance(candidates, int) or not 1 <= candidates <= MOST_CANDIDATES:
+            raise error(f"`candidates` must be from 1 to {MOST_CANDIDATES}, not {candidates!r}")
+        if (device := self._find_gpu()) is None:
+            raise error("tuning needs a GPU, and this program would run on the simulator")
+        find_libdevice()
+        sizes = {**options.get("sizes", self._options.get("sizes", {})), **sizes}
+        flat = _core.Options(*self._flatten({**options, "sizes": sizes}))
+        log, text = outputs_of(_core.tune(self._text, flat, device, candidates))
+        data, key = json.loads(text), f"tuned {self._key(self._flatten(options))}"
+        self._winners[key] = _cache.store(
+            key, json.dumps({"sizes": sizes, "schedule": data}).encode
+        )
+        return Explanation(log, data)
 
     def explain(
         self, *, examples: Mapping[str, Any] | None = None, **options: Unpack[Options]

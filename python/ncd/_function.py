@@ -11,7 +11,7 @@ from typing_extensions import Unpack
 
 from ._array import Array, check_name
 from ._core import Device, Error
-from ._diagram import Diagram, Drawing, Explanation, Options, check_options
+from ._diagram import MOST_CANDIDATES, Diagram, Drawing, Explanation, Options, check_options
 from ._dtypes import as_dtype
 from ._ir import (
     ArrayType,
@@ -117,6 +117,17 @@ class Function:
         diagram, layouts = self.trace(*arguments, **settings), list(map(dense_layout, arguments))
         sizes, dynamic = self._sizes(layouts), self._dynamic(layouts, freeze(settings))
         return diagram._explain_at({name: sizes[name] for name in dynamic}, examples or {}, {})
+
+    def tune(
+        self, *arguments: Any, candidates: int = MOST_CANDIDATES, **settings: Any
+    ) -> Explanation:
+        """Times the best schedules on the GPU at these sizes. Later calls use the winner."""
+        diagram, layouts = self.trace(*arguments, **settings), list(map(dense_layout, arguments))
+        sizes, dynamic = self._sizes(layouts), self._dynamic(layouts, freeze(settings))
+        timed = diagram._tune_at({name: sizes[name] for name in dynamic}, candidates, {})
+        self._launch.cache_clear()
+        self._program.cache_clear()
+        return timed
 
     def _sizes(self, layouts: Sequence[Layout]) -> dict[str, int]:
         """The size of each of the arguments' axes."""
