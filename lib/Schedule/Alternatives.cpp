@@ -5,6 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Pinner.h"
+
 #include "ncd/Dialect/Diagram/Analysis/Derivation.h"
 #include "ncd/Dialect/Diagram/Analysis/NominalSizes.h"
 #include "ncd/Schedule/Schedule.h"
@@ -44,7 +46,7 @@ namespace {
 
 class CostModel : public Judge {
 public:
-  explicit CostModel(const Gpu &gpu) : gpu(gpu) {}
+  explicit CostModel(const Gpu &gpu) : gpu(gpu), searcher(gpu) {}
 
   Times time(func::FuncOp trial) const override;
   std::string compare(size_t kernels, double time, size_t rivals,
@@ -52,12 +54,15 @@ public:
 
 private:
   const Gpu &gpu;
+  mutable Searcher searcher;
 };
 
 } // namespace
 
 Times CostModel::time(func::FuncOp trial) const {
-  FailureOr<std::vector<Choice>> choices = bindKernels(trial, gpu);
+  Pinner none;
+  FailureOr<std::vector<Choice>> choices =
+      bindKernels(trial, gpu, none, searcher);
   if (failed(choices))
     return {INFINITY};
   Times times;

@@ -136,7 +136,9 @@ struct DiagramSearchPass
   }
 
   LogicalResult runOnFunction(func::FuncOp function, const Gpu &gpu) override {
-    FailureOr<std::vector<Choice>> choices = bindKernels(function, gpu, pinner);
+    Searcher searcher(gpu);
+    FailureOr<std::vector<Choice>> choices =
+        bindKernels(function, gpu, pinner, searcher);
     if (succeeded(choices) && remarks)
       for (const Choice &choice : *choices)
         remark(choice.kernel, describeSearch(choice.search).lines);

@@ -41,8 +41,9 @@ private:
 };
 
 /// As in Schedule.h, but leaves it to the caller to check that all was used.
-mlir::FailureOr<std::vector<Choice>>
-bindKernels(mlir::func::FuncOp function, const Gpu &gpu, Pinner &pinner);
+mlir::FailureOr<std::vector<Choice>> bindKernels(mlir::func::FuncOp function,
+                                                 const Gpu &gpu, Pinner &pinner,
+                                                 Searcher &searcher);
 
 } // namespace ncd
 

@@ -41,8 +41,8 @@ static LogicalResult streamOpenKernels(func::FuncOp function,
 }
 
 FailureOr<std::vector<Choice>> bindKernels(func::FuncOp function,
-                                           const Gpu &gpu, Pinner &pinner) {
-  Searcher searcher(gpu);
+                                           const Gpu &gpu, Pinner &pinner,
+                                           Searcher &searcher) {
   if (failed(repackWhereItPays(function, gpu, pinner, searcher)) ||
       failed(summariseMasks(function, gpu, pinner)) ||
       failed(streamOpenKernels(function, Budget(gpu, function))))
@@ -104,7 +104,9 @@ FailureOr<std::vector<Choice>> bindKernels(func::FuncOp function,
                                            const Gpu &gpu, ArrayRef<Pin> pins,
                                            const Plan &plan) {
   Pinner pinner(pins, plan);
-  FailureOr<std::vector<Choice>> choices = bindKernels(function, gpu, pinner);
+  Searcher searcher(gpu);
+  FailureOr<std::vector<Choice>> choices =
+      bindKernels(function, gpu, pinner, searcher);
   if (failed(choices) || failed(pinner.checkUsed(function.getLoc())))
     return failure();
   return choices;

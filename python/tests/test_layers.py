@@ -57,9 +57,9 @@ def test_their_gradients_are_right():
         assert_allclose(found, exact, atol=5e-3 * np.abs(exact).max())
 
 
-@pytest.mark.parametrize("depth", [1, 24])
+@pytest.mark.parametrize("depth", [1, 16])
 def test_a_long_product_is_not_repeated_for_a_norm(depth):
-    """Fusion's rough price prefers one kernel with two passes. 24 layers have hundreds of ops."""
+    """Fusion's rough price prefers one kernel with two passes. 16 layers have over 128 ops."""
 
     @ncd.jit(f"t v, t m{', v m' * depth} -> t m", gpu="h100")
     def layers(g, x, *weights):

@@ -18,6 +18,7 @@ ncd_add_library(NCDDiagramTransforms
   Fusion/Fuse.cpp
   Fusion/Kernels.cpp
   Fusion/Review.cpp
+  Fusion/Rivals.cpp
   Narrow/Fields.cpp
   Narrow/Narrow.cpp
   Split.cpp

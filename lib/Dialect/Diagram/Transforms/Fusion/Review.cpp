@@ -7,17 +7,17 @@
 //===----------------------------------------------------------------------===//
 
 #include "Review.h"
+#include "Estimate.h"
 #include "Kernels.h"
+#include "Rivals.h"
 #include "Terms/Positional.h"
 #include "Terms/Queries.h"
 
 #include "ncd/Dialect/Diagram/Analysis/NominalSizes.h"
 #include "ncd/Dialect/Diagram/Build/ArrayBuilder.h"
-#include "ncd/Dialect/Diagram/IR/Promises.h"
 
 #include "mlir/IR/OwningOpRef.h"
 #include "llvm/ADT/IntEqClasses.h"
-#include "llvm/ADT/MapVector.h"
 
 using namespace mlir;
 
@@ -29,8 +29,6 @@ constexpr double leastGain = 1.1;
 constexpr double leastChainGain = 1.03;
 /// Workspace that grows faster than the data must gain this much.
 constexpr double leastSpendthriftGain = 2;
-
-using Fusions = std::vector<Fusion>;
 
 static DenseMap<Value, size_t> findWriters(ArrayRef<Fusion> fusions) {
   DenseMap<Value, size_t> writers;
@@ -58,16 +56,6 @@ static bool hasCycle(ArrayRef<Fusion> fusions) {
       if (--waiting[reader] == 0)
         ready.push_back(reader);
   return ready.size() < fusions.size();
-}
-
-static bool multiplies(const Fusion &fusion) {
-  return llvm::any_of(fusion.inside, [](Value value) {
-    return value.getDefiningOp<ContractOp>() != nullptr;
-  });
-}
-
-static double countBytes(ValueRange arrays) {
-  return countTypicalBytes(arrays.getTypes());
 }
 
 /// Whether `others` store more than `present` read and write together.
@@ -133,11 +121,12 @@ public:
   Fusions fusions;
 
 private:
+  LogicalResult read(Graph &graph, const Fusion &fusion) const;
   Times time(const Fusion &fusion);
   Times time(ArrayRef<Fusion> some);
-  double getLeastSeconds(ArrayRef<Fusion> parts, const Fusion &whole) const;
-  Fusions cutAt(const Fusion &fusion, const Fusions &present,
-                function_ref<bool(Value)> isCut) const;
+  double getLeastSeconds(const Fusion &part) const;
+  bool isHopeless(const Fusions &parts, const Fusions &present);
+  double timeWithin(const Fusions &parts, double limit);
   void compare(const Fusions &present, Fusions others, double gain);
 
   func::FuncOp function;
@@ -149,19 +138,24 @@ private:
   DenseSet<Value> positional, once;
   /// By the hash of a fusion's graph.
   std::unordered_map<uint64_t, Times> known;
+  std::unordered_map<uint64_t, double> estimates;
 };
 
 } // namespace
+
+LogicalResult Reviewer::read(Graph &graph, const Fusion &fusion) const {
+  auto isInside = [&](Value value) { return fusion.inside.contains(value); };
+  return success(succeeded(readMath(graph, fusion.results, isInside, classes,
+                                    SIZE_MAX, once)) &&
+                 (fusion.inside.size() == 1 ||
+                  fitsParameters(graph, fusion.results, sizes)));
+}
 
 /// Builds a fusion's kernels in a function of their own, whose axes are those
 /// of the real one.
 Times Reviewer::time(const Fusion &fusion) {
   Graph graph(sizes, function.getLoc());
-  auto isInside = [&](Value value) { return fusion.inside.contains(value); };
-  if (failed(
-          readMath(graph, fusion.results, isInside, classes, SIZE_MAX, once)) ||
-      (fusion.inside.size() > 1 &&
-       !fitsParameters(graph, fusion.results, sizes)))
+  if (failed(read(graph, fusion)))
     return {INFINITY};
   auto [entry, fresh] = known.try_emplace(hashGraph(graph), Times{INFINITY});
   if (!fresh)
@@ -198,7 +192,8 @@ void Reviewer::compare(const Fusions &present, Fusions others, double gain) {
   std::string note =
       judge.compare(present.size(), before, others.size(), after, wins);
   if (!wins) {
-    if (auto first = llvm::find_if(fusions, isFirst); first != fusions.end())
+    if (auto first = llvm::find_if(fusions, isFirst);
+        first != fusions.end() && !llvm::is_contained(first->notes, note))
       first->notes.push_back(note);
     return;
   }
@@ -246,125 +241,95 @@ void Reviewer::tryOtherPrices() {
                     : leastGain);
 }
 
-/// A kernel for each of a fusion's results, and for each value that is cut.
-Fusions Reviewer::cutAt(const Fusion &fusion, const Fusions &present,
-                        function_ref<bool(Value)> isCut) const {
-  DenseMap<Value, size_t> writers = findWriters(fusions);
-  for (const Fusion &replaced : present)
-    for (Value result : replaced.results)
-      writers.erase(result);
-  auto isStored = [&](Value value) {
-    Operation *op = value.getDefiningOp();
-    return llvm::is_contained(fusion.results, value) || once.contains(value) ||
-           (!isa<ViewOp>(op) && !op->hasAttr(recomputedAttrName) &&
-            !positional.contains(value) && isCut(value));
+/// Whether a fusion reads or writes more than a part of an array.
+static bool movesWhole(const Fusion &fusion, Value array) {
+  if (llvm::is_contained(fusion.results, array))
+    return !array.getDefiningOp<ScatterOp>();
+  return llvm::any_of(array.getUsers(), [&](Operation *user) {
+    auto view = dyn_cast<ViewOp>(user);
+    return user->getNumResults() == 1 &&
+           fusion.inside.contains(user->getResult(0)) &&
+           (view ? countBytes(view.getResult()) == countBytes(array)
+                 : !isa<GatherOp, ScatterOp>(user));
+  });
+}
+
+/// A bound that spares the search: a kernel is launched, moves its arrays, and
+/// does the products that no mask can shorten.
+double Reviewer::getLeastSeconds(const Fusion &part) const {
+  const Gpu &gpu = budget.gpu;
+  double moved = 0, touched = 0, multiplied = 0;
+  for (Value array :
+       llvm::concat<const Value>(part.results, part.getSources())) {
+    touched += countBytes(array);
+    moved += movesWhole(part, array) ? planned.getBytes(arrayTypeOf(array)) : 0;
+  }
+  for (Value value : part.inside) {
+    auto product = value.getDefiningOp<ContractOp>();
+    if (!product ||
+        countBytes(value) + countBytes(product->getOperands()) > 4 * touched)
+      continue;
+    double flops = 2;
+    for (Axis axis : unionOfAxes(product->getOperands()))
+      flops *= double(planned.get(axis));
+    Placement placement =
+        placeLargeProduct(elementTypeOf(product.getLhs()), elementTypeOf(value),
+                          gpu, budget.launch.tf32);
+    multiplied += flops / gpu.perSecond(placement.getFlopsPerClock(gpu)) /
+                  (placement.instruction ? gpu.sustainedTensorShare : 1);
+  }
+  return gpu.launchSeconds +
+         std::max(multiplied, moved / gpu.dramBytesPerSecond);
+}
+
+/// Whether fusion's own prices rule a rival out. They know no dynamic size.
+bool Reviewer::isHopeless(const Fusions &parts, const Fusions &present) {
+  constexpr double mostError = 1.3;
+  auto price = [&](const Fusions &some) -> double {
+    double sum = 0;
+    for (const Fusion &fusion : some) {
+      Graph graph(sizes, function.getLoc());
+      if (failed(read(graph, fusion)))
+        return INFINITY;
+      auto [entry, fresh] = estimates.try_emplace(hashGraph(graph));
+      if (fresh)
+        entry->second = estimateCost(graph, budget);
+      sum += entry->second;
+    }
+    return sum;
   };
-  SetVector<Value> wanted(fusion.results.begin(), fusion.results.end());
-  Fusions parts;
-  for (size_t next = 0; next < wanted.size(); ++next) {
-    parts.push_back(fusion.cut(wanted[next], isStored));
-    for (Value source : parts.back().getSources())
-      if (fusion.inside.contains(source) && !writers.contains(source))
-        wanted.insert(source);
-  }
-  llvm::sort(parts, [](const Fusion &a, const Fusion &b) {
-    return a.results.front().getDefiningOp()->isBeforeInBlock(
-        b.results.front().getDefiningOp());
-  });
-  return parts;
+  if (!sizes.getSources().empty())
+    return false;
+  double priced = price(present);
+  double timed =
+      time(present).total / budget.gpu.launchSeconds * budget.launchBytes;
+  return price(parts) > std::max(mostError * priced, timed / leastGain);
 }
 
-/// A bound that spares the search: each part is launched, writes what is new,
-/// and does its dense products.
-double Reviewer::getLeastSeconds(ArrayRef<Fusion> parts,
-                                 const Fusion &whole) const {
+/// Infinite as soon as the parts are sure to take `limit` or more.
+double Reviewer::timeWithin(const Fusions &parts, double limit) {
   double total = 0;
+  for (const Fusion &part : parts)
+    total += getLeastSeconds(part);
   for (const Fusion &part : parts) {
-    double moved = 0, multiplied = 0;
-    for (Value array :
-         llvm::concat<const Value>(part.results, part.getSources()))
-      if (whole.inside.contains(array) && !array.getDefiningOp<ScatterOp>())
-        moved += planned.getBytes(arrayTypeOf(array));
-    for (Value value : part.inside) {
-      auto product = value.getDefiningOp<ContractOp>();
-      if (!product ||
-          llvm::any_of(product->getOperands(),
-                       [&](Value operand) {
-                         return part.inside.contains(operand) &&
-                                !operand.getDefiningOp<ViewOp>();
-                       }) ||
-          !llvm::is_contained(part.results, value))
-        continue;
-      double flops = 2;
-      for (Axis axis : unionOfAxes(product->getOperands()))
-        flops *= double(planned.get(axis));
-      multiplied +=
-          flops / budget.getFlopsPerByte(placeLargeProduct(
-                      elementTypeOf(product.getLhs()), elementTypeOf(value),
-                      budget.gpu, budget.launch.tf32));
-    }
-    total += 1 + std::max(moved, multiplied) / budget.launchBytes;
+    if (total >= limit)
+      return INFINITY;
+    total += time(part).total - getLeastSeconds(part);
   }
-  return total * budget.gpu.launchSeconds;
-}
-
-/// Gives the parts that come after all of the products one kernel.
-static Fusions joinEpilogues(const Fusion &whole, Fusions parts) {
-  DenseSet<Value> early;
-  SmallVector<Value> late;
-  for (const Fusion &part : llvm::reverse(parts))
-    if (multiplies(part) || early.contains(part.results.front())) {
-      early.insert_range(part.results);
-      early.insert_range(part.getSources());
-    } else if (llvm::is_contained(whole.results, part.results.front())) {
-      late.push_back(part.results.front());
-    }
-  size_t count = parts.size();
-  llvm::erase_if(parts, [&](const Fusion &part) {
-    return !early.contains(part.results.front());
-  });
-  if (parts.empty() || count < parts.size() + 2 || late.empty() ||
-      llvm::any_of(late, mustBeStored))
-    return {};
-  parts.push_back(
-      whole.cut(late, [&](Value value) { return early.contains(value); }));
-  return parts;
+  return total;
 }
 
 /// `fusion` does the work of the `present` ones.
 void Reviewer::tryCutting(const Fusion &fusion, const Fusions &present) {
-  double touched = countBytes(fusion.results) +
-                   countBytes(fusion.getSources().getArrayRef());
-  auto meetsProduct = [&](Value value) {
-    return value.getDefiningOp<ContractOp>() ||
-           llvm::any_of(value.getUsers(), [&](Operation *user) {
-             return isa<ContractOp>(user) &&
-                    fusion.inside.contains(user->getResult(0));
-           });
-  };
-  // From not fusing at all to only parting the results.
-  std::function<bool(Value)> ways[] = {
-      [](Value) { return true; },
-      [&](Value value) {
-        return meetsProduct(value) ||
-               isa<ReduceOp, ScanOp>(value.getDefiningOp());
-      },
-      [&](Value value) {
-        return meetsProduct(value) && countBytes(value) <= touched;
-      },
-      [&](Value value) {
-        return meetsProduct(value) && !value.getDefiningOp<ContractOp>() &&
-               countBytes(value) <= touched;
-      },
-      [](Value) { return false; }};
   double before = time(present).total, least = before, gain = leastGain;
   Fusions best;
   auto consider = [&](const Fusions &parts, double needed) {
     double handicap = storeFarMore(parts, present) ? leastSpendthriftGain : 1;
-    if (parts.empty() ||
-        getLeastSeconds(parts, fusion) * handicap * needed >= before)
+    if (parts.empty() || (needed > 1 && isHopeless(parts, present)))
       return;
-    if (double seconds = time(parts).total * handicap; seconds < least) {
+    double limit = std::min(least, before / needed) / handicap;
+    if (double seconds = timeWithin(parts, limit) * handicap;
+        seconds < least && seconds * needed < before) {
       gain = needed;
       least = seconds;
       best = parts;
@@ -372,14 +337,16 @@ void Reviewer::tryCutting(const Fusion &fusion, const Fusions &present) {
   };
   if (present.size() > 1)
     consider({fusion}, gain);
-  for (auto [number, isCut] : llvm::enumerate(ways)) {
-    Fusions parts = cutAt(fusion, present, isCut);
-    // No kernel may be slower than its ops are one by one.
-    if (parts.size() > 1)
-      consider(parts, number == 0 ? 1 : gain);
-    if (number > 0)
-      consider(joinEpilogues(fusion, std::move(parts)), gain);
-  }
+  DenseSet<Value> stored(llvm::from_range,
+                         llvm::make_first_range(findWriters(fusions)));
+  for (const Fusion &replaced : present)
+    for (Value result : replaced.results)
+      stored.erase(result);
+  Rivals rivals{fusion, stored, positional, once};
+  // No kernel may be slower than its ops are one by one.
+  consider(rivals.unfuse(), 1);
+  for (const Fusions &parts : rivals.list())
+    consider(parts, gain);
   if (least * gain < before)
     compare(present, std::move(best), gain);
 }
@@ -430,10 +397,14 @@ std::vector<Fusion> chooseAndReview(func::FuncOp function,
   if (failed(planned) || !function.getOps<KernelOp>().empty())
     return chooseFusions(function, sizes, classes, budget);
   Reviewer reviewer(function, sizes, classes, budget, judge, *planned);
+  auto tryCuttingEach = [&] {
+    for (const Fusion &fusion : Fusions(reviewer.fusions))
+      if (fusion.inside.size() > 1)
+        reviewer.tryCutting(fusion, {fusion});
+  };
+  tryCuttingEach();
   reviewer.tryOtherPrices();
-  for (const Fusion &fusion : Fusions(reviewer.fusions))
-    if (fusion.inside.size() > 1)
-      reviewer.tryCutting(fusion, {fusion});
+  tryCuttingEach();
   for (const Fusion &fusion : Fusions(reviewer.fusions))
     if (!multiplies(fusion))
       reviewer.tryJoining(fusion);
