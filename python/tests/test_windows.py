@@ -12,7 +12,7 @@ import ncd
 
 TARGETS = pytest.mark.parametrize("target", ["sm_80", "sm_90a"])
 IM2COL, GATHER = ".im2col", "cp.async.mbarrier.arrive"
-NARROW = r"ld\.global\S*16 "
+NARROW = r"ld\.global\S*16\s"
 WARPGROUPS = {"warps": 8, "stages": 3, "splits": 1}
 
 
@@ -219,6 +219,13 @@ def test_taps_share_wide_loads(layer):
     layer.check()
     layer.check("x w")
     assert "unroll s" in str(layer.jit().explain(*specs(layer.shapes()[:2])))
+
+
+@pytest.mark.parametrize("wrt", ["", "x w"])
+def test_a_real_layer_with_channels_first_has_no_narrow_loads(wrt):
+    layer = Layer(NCHW, REAL)
+    program = layer.function(wrt).compile(*specs(layer.shapes()[: 3 if wrt else 2]))
+    assert not re.search(NARROW, program.ptx)
 
 
 @pytest.mark.parametrize(

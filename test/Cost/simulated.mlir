@@ -11,6 +11,12 @@
 // RUN: sed 's/c: 32/c: 8/' %t/window.mlir > %t/narrow.mlir
 // RUN: %{same} %t/narrow.mlir
 // RUN: %{same} %t/rows.mlir --size n=300
+// The same by an im2col map, by a gather, and from padded copies.
+// RUN: %{same} %t/window.mlir --pin by=128,warps=8,splits=1
+// RUN: sed 's/c: 32/c: 40/' %t/window.mlir > %t/gathered.mlir
+// RUN: %{same} %t/gathered.mlir --pin by=128,warps=8,splits=1
+// RUN: sed 's/c: 32/c: 29/' %t/window.mlir > %t/odd.mlir
+// RUN: %{same} %t/odd.mlir --pin repack=1
 // Taps that share their loads.
 // RUN: %{same} %t/taps.mlir
 // RUN: sed 's/j + s - 2/2 * j + s - 1/; s/j: 40/j: 20/' %t/taps.mlir > %t/strided.mlir
