@@ -321,3 +321,16 @@ def test_gradients_of_packed_sequences_skip_other_sequences(target):
     for kernel in gradients.explain(q, k, v, offsets, do).data["kernels"]:
         if kernel["predicted"]["tensor_flops"]:
             assert any("skip the other steps" in line for line in kernel["derivation"])
+
+
+@pytest.mark.parametrize("signature", ["q d, q d, q e, q -> q e", "q? d, q? d, q? e, q? -> q e"])
+def test_a_producer_is_told_the_bounds_that_were_scanned_for(signature):
+    @ncd.jit(signature, target="sm_90a", sms=2, pins={"q": 128, "warps": 8})
+    def attention(q, k, v, ids):
+        return attend(q, k.rename(q="x"), v.rename(q="x"), ids == ids.rename(q="x"))
+
+    q, k, v = heads(700)[:3]
+    q, k, v = (each.reshape(-1, 700, each.shape[-1])[0] for each in (q, k, v))
+    ids = np.searchsorted([1, 130, 131, 400], np.arange(700), side="right").astype(np.int32)
+    close(attention(q, k, v, ids), weigh(q, k, np.where(ids[:, None] == ids, 0, -np.inf)) @ v)
+    assert "cp.async.cg" not in attention.compile(q, k, v, ids).ptx

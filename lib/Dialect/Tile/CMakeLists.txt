@@ -22,6 +22,7 @@ ncd_add_library(NCDTileTransforms
   Transforms/ExpandConversions.cpp
   Transforms/Gathering.cpp
   Transforms/GuardAlignment.cpp
+  Transforms/HandOver.cpp
   Transforms/HoistReductions.cpp
   Transforms/Map.cpp
   Transforms/Outline.cpp

@@ -32,6 +32,11 @@ ncd::Allocation Timeline::describe(AllocOp alloc) const {
   Span life;
   for (Operation *user : getBufferUsers(alloc)) {
     life.include(getSpan(user));
+    // Nothing tells the other warps when a producer has read what they wrote.
+    if (auto roles = user->getParentOfType<RolesOp>();
+        roles && isa<ReadOp>(user) &&
+        roles.getProducer().isAncestor(user->getParentRegion()))
+      life.include(getSpan(roles));
     const auto *finished = llvm::lower_bound(quiet, getSpan(user).last);
     if (isa<StartOp>(user) && finished != quiet.end())
       life.include({*finished, *finished});

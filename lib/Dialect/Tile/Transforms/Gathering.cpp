@@ -1,6 +1,7 @@
 //===- Gathering.cpp - Copies that a producer's warpgroup makes -----------===//
 
 #include "Gathering.h"
+#include "HandOver.h"
 
 using namespace mlir;
 using namespace ncd::tile;
@@ -37,10 +38,10 @@ static bool hasTileSymbols(CopyOp copy) {
 
 LogicalResult ncd::tile::collectGatherSlice(CopyOp copy, Slice &slice) {
   auto kernel = copy->getParentOfType<KernelOp>();
-  return success(succeeded(collectSlice(getControls(copy), kernel,
-                                        /*allowTiles=*/false, slice)) &&
-                 succeeded(collectSlice(copy.getSymbols(), kernel,
-                                        /*allowTiles=*/true, slice)));
+  return success(
+      succeeded(collectScalarSlice(getControls(copy), kernel, slice)) &&
+      succeeded(collectSlice(copy.getSymbols(), kernel,
+                             /*allowTiles=*/true, slice)));
 }
 
 /// Whether an op has to do with no tile, or makes one element by element.

@@ -2,8 +2,10 @@
 
 #include "Outline.h"
 #include "Gathering.h"
+#include "HandOver.h"
 
 #include "ncd/Dialect/Tile/Analysis/HostValues.h"
+#include "ncd/Mapping/HandOver.h"
 #include "ncd/Mapping/Scans.h"
 #include "ncd/Runtime/Limits.h"
 
@@ -115,7 +117,7 @@ Outline::GridAxis::Work ncd::tile::getWorkAlong(BlockArgument id) {
     if (dependsOn(loop.getUpperBound(), id) &&
         !dependsOn(loop.getLowerBound(), id))
       return Outline::GridAxis::Growing;
-    if (dependsOn(getControls(copy), id))
+    if (dependsOn(getControls(copy), id) || !findHandedOver(copy).empty())
       work = Outline::GridAxis::Uneven;
   }
   return work;
@@ -227,6 +229,13 @@ TileOutline::TileOutline(KernelOp kernel, bool anyLength) {
     buffer.kind = adds ? Buffer::Sum : Buffer::Store;
     buffer.engine = box ? Engine::Tma : Engine::Threads;
   };
+  SetVector<Value> handed;
+  for (CopyOp copy : collect<CopyOp>(kernel))
+    handed.insert_range(findHandedOver(copy));
+  for (size_t count = handed.size(); count > 0; --count) {
+    accesses.emplace_back();
+    buffers.push_back(outlineHandOver());
+  }
   kernel.walk<WalkOrder::PreOrder>([&](Operation *op) {
     if (auto loop = dyn_cast<scf::ForOp>(op)) {
       numbers[op] = loops.size();

@@ -1,6 +1,7 @@
 //===- SpecializeWarps.cpp - Give copies warps of their own ---------------===//
 
 #include "Gathering.h"
+#include "HandOver.h"
 #include "Utils.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -60,6 +61,7 @@ private:
   KernelOp kernel;
   SmallVector<Channel> channels;
   SmallVector<Outlet> outlets;
+  SetVector<Value> handed;
   Role producer, adder;
   bool gathers = false;
 };
@@ -82,6 +84,7 @@ LogicalResult Specializer::addCopy(CopyOp copy) {
     return copy.emitOpError("cannot move to a producer: it must be read, and "
                             "depend only on scalars or, to be gathered, on "
                             "tiles that each thread can make alone");
+  handed.insert_range(findHandedOver(copy));
   gathers |= copy.getEngine() == Engine::Gather;
   for (Channel &channel : channels) {
     if (channel.firstReader != first ||
@@ -260,6 +263,8 @@ LogicalResult Specializer::run() {
                           builder.getType<RingType>(slots, /*signalled=*/true),
                           IntegerAttr(), /*multicast=*/false, /*outward=*/true);
   }
+  auto handOvers = llvm::map_to_vector(
+      handed, [&](Value value) { return HandOver(builder, value); });
   auto roles = RolesOp::create(builder, kernel.getLoc());
   Block &consumer = roles.getConsumer().emplaceBlock();
   consumer.getOperations().splice(consumer.end(), body->getOperations(),
@@ -269,7 +274,11 @@ LogicalResult Specializer::run() {
     for (const Channel &channel : channels)
       if (channel.copies.back() == op)
         produce(channel, builder);
+    for (const HandOver &handOver : handOvers)
+      if (handOver.value.getDefiningOp() == op)
+        producer.mapping.map(handOver.value, handOver.receive(builder));
   });
+  llvm::for_each(handOvers, std::mem_fn(&HandOver::send));
   layOutForProducer(roles.getProducer());
   for (Channel &channel : channels) {
     if (channel.ring.getDefiningOp<RingOp>().getMulticast())

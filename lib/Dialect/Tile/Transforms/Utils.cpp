@@ -1,6 +1,7 @@
 //===- Utils.cpp - What the passes on tiles share -------------------------===//
 
 #include "Utils.h"
+#include "HandOver.h"
 
 #include "ncd/Support/Marks.h"
 
@@ -121,9 +122,11 @@ static bool isRepeatable(Operation *root, bool allowTiles) {
 }
 
 LogicalResult ncd::tile::collectSlice(ValueRange values, Operation *scope,
-                                      bool allowTiles, Slice &slice) {
+                                      bool allowTiles, Slice &slice,
+                                      function_ref<bool(Value)> given) {
   for (Value value : values) {
-    if (!scope->isAncestor(value.getParentRegion()->getParentOp()))
+    if (!scope->isAncestor(value.getParentRegion()->getParentOp()) ||
+        (given && given(value)))
       continue;
     Operation *op = value.getDefiningOp();
     if (!op) {
@@ -138,7 +141,8 @@ LogicalResult ncd::tile::collectSlice(ValueRange values, Operation *scope,
     SetVector<Value> inputs(op->operand_begin(), op->operand_end());
     getUsedValuesDefinedAbove(op->getRegions(), inputs);
     if (!isRepeatable(op, allowTiles) ||
-        failed(collectSlice(inputs.getArrayRef(), scope, allowTiles, slice)))
+        failed(collectSlice(inputs.getArrayRef(), scope, allowTiles, slice,
+                            given)))
       return failure();
     slice.insert(op);
   }
@@ -155,10 +159,13 @@ SmallVector<Value> ncd::tile::getControls(Operation *op) {
 
 LogicalResult ncd::tile::collectProducerSlice(AccessOpInterface access,
                                               Slice &slice) {
+  auto kernel = access->getParentOfType<KernelOp>();
   SmallVector<Value> values(access.getSymbols());
   values.append(getControls(access));
-  return collectSlice(values, access->getParentOfType<KernelOp>(),
-                      /*allowTiles=*/false, slice);
+  // An adder is handed nothing.
+  return isa<CopyOp>(*access)
+             ? collectScalarSlice(values, kernel, slice)
+             : collectSlice(values, kernel, /*allowTiles=*/false, slice);
 }
 
 bool ncd::tile::isLaggingMaximum(Operation *op) {

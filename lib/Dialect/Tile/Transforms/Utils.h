@@ -57,10 +57,10 @@ using Slice = llvm::SetVector<mlir::Operation *>;
 /// Adds to `slice`, in an order fit for cloning, the ops inside `scope` that
 /// compute `values`. Fails if those cannot be computed again elsewhere: if they
 /// depend on a loop-carried value or on shared memory, or on tiles unless
-/// `allowTiles`.
-mlir::LogicalResult collectSlice(mlir::ValueRange values,
-                                 mlir::Operation *scope, bool allowTiles,
-                                 Slice &slice);
+/// `allowTiles`. It goes no further than the values that are `given`.
+mlir::LogicalResult
+collectSlice(mlir::ValueRange values, mlir::Operation *scope, bool allowTiles,
+             Slice &slice, llvm::function_ref<bool(mlir::Value)> given = {});
 /// The values that decide how often `op` runs.
 llvm::SmallVector<mlir::Value> getControls(mlir::Operation *op);
 /// The slice that a lone thread needs to issue `access`, control flow included.

@@ -138,9 +138,11 @@ void Counter::Walk::enter(unsigned index, double weight, int64_t effort) {
     return;
   // Which blocks take more steps than is typical is not known.
   std::optional<double> typical = getTypicalSteps(model, index, binding);
-  if (std::optional<double> segments = countSegments(model, index);
+  if (std::optional<unsigned> segments = findSegments(model, index);
       segments && !exemplified.contains(index))
-    typical = countPieces(scope.dims.back()) / *segments + 1;
+    typical = countPieces(scope.dims.back()) /
+                  std::max(1.0, double(model.dims[*segments].size)) +
+              1;
   if (typical)
     covered[index] = std::min(1.0, *typical / countPieces(scope.dims.back()));
   else

@@ -6,6 +6,7 @@
 #include "Scans.h"
 #include "ncd/Dialect/Diagram/Analysis/Pieces.h"
 #include "ncd/Dialect/Diagram/IR/Scans.h"
+#include "ncd/Mapping/HandOver.h"
 #include "ncd/Mapping/Products.h"
 #include "ncd/Mapping/Scans.h"
 
@@ -184,12 +185,24 @@ bool Outliner::isStaged(const KernelModel::Transfer &transfer) const {
                                        (repeated && !transfer.indexes)));
 }
 
+/// Whether the warps find a stream's bounds together, before any loop, and so
+/// can hand them to a producer.
+static bool handsOverBounds(const KernelModel::Scope &scope) {
+  return scope.controlledByTiles && !scope.rare && scope.parent == 0 &&
+         scope.kind == KernelModel::Scope::Stream;
+}
+
 Engine Outliner::findEngine(const KernelModel::Transfer &transfer) const {
   using enum KernelModel::Transfer::Window;
   int64_t bytes = getAccessBytes(model, transfer, binding);
   if (bytes < 4)
     return Engine::Threads;
-  if (model.scopes[transfer.scope].controlledByTiles)
+  unsigned outermost = transfer.scope;
+  while (outermost != 0 && model.scopes[outermost].parent != 0)
+    outermost = model.scopes[outermost].parent;
+  if (const KernelModel::Scope &scope = model.scopes[transfer.scope];
+      scope.rare ||
+      (scope.controlledByTiles && !handsOverBounds(model.scopes[outermost])))
     return Engine::Async;
   unsigned rows = model.variables[transfer.variable].dims.front();
   bool whole =
@@ -268,6 +281,13 @@ void Outliner::addScratch() {
     if (auto scan = ScanShare::get(model, work, binding, result);
         scan && scan->warps > 1)
       add(scan->lines * scan->warps * scan->words * 4, work.position);
+  for (const KernelModel::Scope &scope : model.scopes)
+    for (int bound = 0; bound < 2 && handsOverBounds(scope) && scope.moves &&
+                        !model.products.empty();
+         ++bound) {
+      result.bufferVariables.push_back(none);
+      outline.buffers.push_back(outlineHandOver());
+    }
   // A loaded tile may be turned through shared memory, with subscripts as
   // `index`. Few are turned, so this counts only where one could not be.
   for (const KernelModel::Transfer &transfer : model.transfers) {

@@ -96,7 +96,8 @@ static SmallVector<TransferOp> findSources(Value bound) {
   return sources;
 }
 
-std::optional<double> countSegments(const KernelModel &model, unsigned stream) {
+std::optional<unsigned> findSegments(const KernelModel &model,
+                                     unsigned stream) {
   auto loop = dyn_cast<StreamOp>(model.scopes[stream].op);
   if (!model.scopes[stream].controlledByData || !loop || !loop.getLower())
     return std::nullopt;
@@ -110,7 +111,7 @@ std::optional<double> countSegments(const KernelModel &model, unsigned stream) {
         continue;
       unsigned dim = model.findDim(stream, begin.getType().getAxes()[0].name);
       if (dim != KernelModel::none && !model.dims[dim].isTiled())
-        return std::max(1.0, double(model.dims[dim].size));
+        return dim;
     }
   return std::nullopt;
 }

@@ -13,8 +13,8 @@ std::optional<double> getTypicalSteps(const KernelModel &model, unsigned stream,
                                       const Binding &binding);
 
 /// If a stream goes from one element of an array to the next, as between
-/// offsets, the number of such pieces, which share its axis.
-std::optional<double> countSegments(const KernelModel &model, unsigned stream);
+/// offsets, the dim of those pieces, which share its axis.
+std::optional<unsigned> findSegments(const KernelModel &model, unsigned stream);
 
 /// If a transfer's index is outside its array except below such a count, the
 /// share of its positions that are inside.

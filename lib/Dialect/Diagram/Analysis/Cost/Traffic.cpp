@@ -3,6 +3,7 @@
 #include "Covers.h"
 #include "Positions.h"
 #include "Predictor.h"
+#include "Totals.h"
 
 using namespace mlir;
 
@@ -45,6 +46,19 @@ double Predictor::getWorkingSet(size_t firstInner) const {
   return total;
 }
 
+/// Whether the blocks along a dim each take other steps of a stream around
+/// `scope`, as the parts of a split do, and the pieces between offsets.
+static bool dividesStream(const KernelModel &model, unsigned scope,
+                          unsigned dim) {
+  for (; scope != 0; scope = model.scopes[scope].parent)
+    if (auto stream = dyn_cast<StreamOp>(model.scopes[scope].op);
+        stream && ((stream.getSplit() && stream.getSplitAttr().getAxis().name ==
+                                             model.dims[dim].axis) ||
+                   findSegments(model, scope) == dim))
+      return true;
+  return false;
+}
+
 /// Blocks that run together share their reads through L2, and so do later ones
 /// if all that is touched in between fits there.
 double Predictor::getDramBytes(const KernelModel::Transfer &transfer,
@@ -56,8 +70,9 @@ double Predictor::getDramBytes(const KernelModel::Transfer &transfer,
   double together = double(gpu.sms) * getResident(), rereads = 1;
   for (size_t index = group.size(); index-- > 0;) {
     auto pieces = double(model.getPieces(group[index], binding));
-    if (!llvm::is_contained(transfer.dims, group[index]) && pieces > together &&
-        getWorkingSet(index + 1) > double(gpu.l2Bytes))
+    if (!llvm::is_contained(transfer.dims, group[index]) &&
+        !dividesStream(model, transfer.scope, group[index]) &&
+        pieces > together && getWorkingSet(index + 1) > double(gpu.l2Bytes))
       rereads *=
           pieces /
           std::clamp(together,
