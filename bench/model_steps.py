@@ -36,7 +36,9 @@ class Cache:
         self.keys, self.values = (torch.zeros(shape, dtype=torch.bfloat16) for _ in range(2))
         self.place = torch.tensor([tokens - 1])
 
-    def update(self, keys: torch.Tensor, values: torch.Tensor, *_: Any) -> tuple[Any, Any]:
+    def update(
+        self, keys: torch.Tensor, values: torch.Tensor, *_: Any, **__: Any
+    ) -> tuple[Any, Any]:
         self.keys.index_copy_(2, self.place, keys)
         self.values.index_copy_(2, self.place, values)
         return self.keys, self.values
