@@ -358,14 +358,16 @@ def binary(
 
 def _shift(a: Operand, b: Operand, left: bool) -> Array:
     """As in NumPy, a count that is negative or too large shifts every bit out."""
-    dtype = common_dtype(a, b)
-    last = 8 * dtype.bytes - 1
+    dtype, value, counts = common_dtype(a, b), span_of(a), span_of(b)
     if dtype.is_float or dtype is DType.i1:
         raise error(f"this operation is not defined on {dtype}; convert with astype")
-    count = scalar_op("arith.minui", [b, last], dtype)
-    if not left:
-        return scalar_op("arith.shrsi", [a, count], dtype)
-    return scalar_op("arith.shli", [a, count], dtype) & -(count == b).astype(dtype)
+    span = _spans.shift(value, counts, left) if value and counts and dtype in _WIDE else None
+    dtype = promote(dtype, span.dtype) if span else dtype
+    count = scalar_op("arith.minui", [b, 8 * dtype.bytes - 1], dtype)
+    shifted = scalar_op("arith.shli" if left else "arith.shrsi", [a, count], dtype)
+    if left:
+        shifted &= -(count == b).astype(dtype)
+    return Array(shifted._node, span=span)
 
 
 def _compare(relation: str, a: Operand, b: Operand) -> Array:

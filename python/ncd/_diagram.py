@@ -51,13 +51,14 @@ _Flat = tuple[str, str, int, list[str], list[tuple[str, int]], str, _core.Card |
 
 def _flatten(options: Options, find_gpu: Callable[[], Device | None]) -> _Flat:
     # Opening a GPU takes time and memory, and one that is named would win anyway.
+    tuned_for = options.get("schedule", {}).get("tuned_for", {})
     device = None if options.get("gpu") else find_gpu()
     return (
         options.get("target", ""),
         os.fspath(options.get("gpu", "")),
         options.get("sms", 0),
         [f"{name}={value}" for name, value in options.get("pins", {}).items()],
-        sorted(options.get("sizes", {}).items()),
+        sorted({**options.get("sizes", {}), **tuned_for}.items()),
         json.dumps(options["schedule"]) if "schedule" in options else "",
         device.card if device else None,
     )
@@ -165,10 +166,10 @@ class Diagram:
         sizes = {**options.get("sizes", self._options.get("sizes", {})), **sizes}
         flat = _core.Options(*self._flatten({**options, "sizes": sizes}))
         log, text = outputs_of(_core.tune(self._text, flat, device, candidates))
-        data, key = json.loads(text), f"tuned {self._key(self._flatten(options))}"
-        self._winners[key] = _cache.store(
-            key, json.dumps({"sizes": sizes, "schedule": data}).encode
-        )
+        # The cuts, and so the kernels that a schedule names, depend on the sizes.
+        data = {**json.loads(text), "tuned_for": sizes}
+        key = f"tuned {self._key(self._flatten(options))}"
+        self._winners[key] = _cache.store(key, json.dumps({"schedule": data}).encode)
         return Explanation(log, data)
 
     def explain(

@@ -83,6 +83,8 @@ class Function:
         self._titles = _name_arguments(body, len(signature.arguments))
         self._place: Place = user_place()
         self._program = functools.cache(self._compile)
+        #: Those that tuning has replaced too, since a CUDA graph may still launch them.
+        self._programs: list[Program] = []
         self._launch = functools.lru_cache(KEPT_LAUNCHES)(self._prepare)
         functools.update_wrapper(self, body, updated=())
 
@@ -212,7 +214,8 @@ class Function:
     ) -> Program:
         diagram = self._trace(storages, settings)
         diagram._find_gpu = lambda: gpu
-        return diagram.compile()
+        self._programs.append(program := diagram.compile())
+        return program
 
     def _prepare(self, library: Library, layouts: Sequence[Layout], settings: Settings) -> Launch:
         storages = self._store(layouts, settings)

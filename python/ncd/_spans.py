@@ -73,6 +73,11 @@ def divide(a: Span, b: Span) -> Span:
     return _cover(*a, -a.least, -a.most)
 
 
+def shift(a: Span, counts: Span, left: bool) -> Span:
+    most = min(max(counts.most, 0), 64) if left else 0
+    return _cover(0, *(x << most for x in a))
+
+
 def remainder(divisor: Span) -> Span:
     return _cover(0, *divisor)
 

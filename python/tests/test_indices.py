@@ -280,3 +280,14 @@ def test_a_chain_of_sizes():
 def test_counts_widen_in_any_spelling(count, wanted):
     total = ncd.jit("n ->")(lambda x: count(x.index("n"), x == 0))
     assert total(np.zeros(70000, np.float32)) == wanted(np.arange(70000))
+
+
+def test_shifts_of_positions_widen():
+    @ncd.jit("n -> n, n")
+    def shifted(x):
+        return x.index("n") << 16, (x.index("n") >> 1) * 2**17
+
+    positions = np.arange(50257)
+    left, right = shifted(np.zeros(50257, np.int8))
+    np.testing.assert_array_equal(left, positions << 16)
+    np.testing.assert_array_equal(right, (positions >> 1) * 2**17)

@@ -95,6 +95,15 @@ def test_a_scan_fuses_with_what_is_around_it(length):
     assert count_kernels(nucleus, ncd.Spec((4096, length), ncd.f32)) == 1
 
 
+def test_a_mask_before_a_scan_is_not_skipped():
+    @ncd.jit("t? k, n k, t? n -> t n")
+    def run(x, w, mask):
+        return ncd.where(mask, ncd.contract(x, w, "k"), 0.0).cumsum("t")
+
+    x, w, mask = normal(300, 32), normal(48, 32), normal(300, 48) > 0
+    assert_close(run(x, w, mask), np.where(mask, x.astype(float) @ w.T, 0).cumsum(0))
+
+
 def test_readers_that_no_stream_can_hold():
     @ncd.jit("m t? -> m, m t, m t, m")
     def readers(x):

@@ -38,7 +38,9 @@ def test_the_winner_is_used_and_kept_in_the_cache(tunings, compilations):
     assert str(timed).count("the program takes") == 2
     assert parameters(run.explain(X)) == parameters(timed) != untuned
     assert_array_equal(run(X[:3]), X[:3].sum(1))
-    assert len(compilations) == 2
+    assert len(compilations) == len(run._programs) == 2
+    assert timed.data["tuned_for"] == {"m": 8}
+    assert str(row_sums(schedule=timed.data).explain(X)) == str(run.explain(X))
 
     ncd.Diagram._winners.clear()  # as in another process
     assert parameters(row_sums().explain(X)) == parameters(timed)

@@ -60,7 +60,8 @@ class Backend:
     ) -> Callable[..., Any]:
         """The keywords are those of torch.compile."""
         list_mode_options(mode)
-        merged: Options = {**self._options, **check_options(options or {})}
+        tuning: Options = {"tune": True} if mode.startswith("max-autotune") else {}
+        merged: Options = {**tuning, **self._options, **check_options(options or {})}
 
         def compiler(direction: str, replays: bool = False) -> Callable[..., Any]:
             def compile_graph(graph: fx.GraphModule, _: Sequence[Any]) -> Any:

@@ -25,6 +25,8 @@ namespace ncd::diagram {
 
 /// Times are too rough to overrule fusion for less.
 constexpr double leastGain = 1.1;
+/// Most of that roughness is in latencies, which a long kernel does not feel.
+constexpr double leastLongGain = 1.04, longLaunches = 300;
 /// Blocks that wait for one another, and their workspace, must gain this much.
 constexpr double leastChainGain = 1.03;
 /// Workspace that grows faster than the data must gain this much.
@@ -303,7 +305,7 @@ bool Reviewer::isHopeless(const Fusions &parts, const Fusions &present) {
   double priced = price(present);
   double timed =
       time(present).total / budget.gpu.launchSeconds * budget.launchBytes;
-  return price(parts) > std::max(mostError * priced, timed / leastGain);
+  return price(parts) > std::max(mostError * priced, timed / leastLongGain);
 }
 
 /// Infinite as soon as the parts are sure to take `limit` or more.
@@ -321,7 +323,9 @@ double Reviewer::timeWithin(const Fusions &parts, double limit) {
 
 /// `fusion` does the work of the `present` ones.
 void Reviewer::tryCutting(const Fusion &fusion, const Fusions &present) {
-  double before = time(present).total, least = before, gain = leastGain;
+  double before = time(present).total, least = before;
+  double gain = before > longLaunches * budget.gpu.launchSeconds ? leastLongGain
+                                                                 : leastGain;
   Fusions best;
   auto consider = [&](const Fusions &parts, double needed) {
     double handicap = storeFarMore(parts, present) ? leastSpendthriftGain : 1;

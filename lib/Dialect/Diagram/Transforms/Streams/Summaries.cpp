@@ -37,7 +37,8 @@ static bool isAdditive(Killer killer) {
 /// inequality describes; otherwise nothing.
 static SmallVector<Killer> findMask(const Graph &graph, const Stream &stream) {
   AxisSet tiled = graph.getTiledAxes();
-  if (stream.rare || stream.within || stream.lower || stream.next.empty())
+  if (stream.rare || stream.within || stream.lower || stream.scans ||
+      stream.next.empty())
     return {};
   unsigned axis = getLoopOrder(graph, stream.axes).back();
   SmallVector<Term> terms = graph.collect(stream.next);
