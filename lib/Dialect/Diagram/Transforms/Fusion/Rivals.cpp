@@ -151,16 +151,20 @@ std::vector<Fusions> Rivals::list() const {
     rivals.push_back(cutAt(isCut));
     rivals.push_back(joinEpilogues(rivals.back()));
   };
-  addCuts([&](Value v) { return isProduct(v) || isOperand(v) || isReduced(v); });
-  addCuts([&](Value v) { return (isProduct(v) || isOperand(v)) && isWithin(v, 1); });
+  addCuts(
+      [&](Value v) { return isProduct(v) || isOperand(v) || isReduced(v); });
+  addCuts([&](Value v) {
+    return (isProduct(v) || isOperand(v)) && isWithin(v, 1);
+  });
   addCuts([&](Value v) { return isOperand(v) && isWithin(v, 1); });
   addCuts(never);
   if (multiplies(fusion)) {
     // Each tile repeats the work on vectors, and a stream with work after it
     // cannot be split.
     DenseSet<Value> early = findEarly(fusion);
-    rivals.push_back(cutInTwo(
-        [&](Value v) { return early.contains(v) && isWithin(v, vectorShare); }));
+    rivals.push_back(cutInTwo([&](Value v) {
+      return early.contains(v) && isWithin(v, vectorShare);
+    }));
     rivals.push_back(cutInTwo(
         [&](Value v) { return isReduced(v) && isWithin(v, vectorShare); }));
     if (size_t count = fusion.results.size(); count > 2 && count <= mostResults)
