@@ -60,18 +60,23 @@ static bool hasCycle(ArrayRef<Fusion> fusions) {
   return ready.size() < fusions.size();
 }
 
-/// Whether `others` store more than `present` read and write together.
-static bool storeFarMore(ArrayRef<Fusion> others, ArrayRef<Fusion> present) {
+/// Whether `others` store more than `present` read and write together, or many
+/// times what those write and more than the cache holds.
+static bool storeFarMore(ArrayRef<Fusion> others, ArrayRef<Fusion> present,
+                         const Gpu &gpu) {
+  constexpr double manyTimes = 8;
   SetVector<Value> touched;
-  double excess = 0;
+  double written = 0, stored = 0;
   for (const Fusion &fusion : present) {
     touched.insert_range(fusion.getSources());
     touched.insert_range(fusion.results);
-    excess -= countBytes(fusion.results);
+    written += countBytes(fusion.results);
   }
   for (const Fusion &fusion : others)
-    excess += countBytes(fusion.results);
-  return excess > countBytes(touched.getArrayRef());
+    stored += countBytes(fusion.results);
+  return stored - written >
+         std::min(countBytes(touched.getArrayRef()),
+                  std::max(manyTimes * written, double(gpu.l2Bytes)));
 }
 
 /// The places where two coverings of one function differ, each with the fusions
@@ -235,7 +240,7 @@ void Reviewer::tryOtherPrices() {
   for (const Budget &other : budgets)
     for (auto &[present, others] : findDifferences(
              fusions, chooseFusions(function, sizes, classes, other)))
-      if (!storeFarMore(others, present))
+      if (!storeFarMore(others, present, budget.gpu))
         compare(present, std::move(others),
                 other.sumsAcrossBlocks == Budget::Never &&
                         time(present).chained > 0
@@ -328,7 +333,8 @@ void Reviewer::tryCutting(const Fusion &fusion, const Fusions &present) {
                                                                  : leastGain;
   Fusions best;
   auto consider = [&](const Fusions &parts, double needed) {
-    double handicap = storeFarMore(parts, present) ? leastSpendthriftGain : 1;
+    double handicap =
+        storeFarMore(parts, present, budget.gpu) ? leastSpendthriftGain : 1;
     if (parts.empty() || (needed > 1 && isHopeless(parts, present)))
       return;
     double limit = std::min(least, before / needed) / handicap;
