@@ -25,8 +25,6 @@ namespace ncd::diagram {
 
 /// Times are too rough to overrule fusion for less.
 constexpr double leastGain = 1.1;
-/// Most of that roughness is in latencies, which a long kernel does not feel.
-constexpr double leastLongGain = 1.04, longLaunches = 300;
 /// Blocks that wait for one another, and their workspace, must gain this much.
 constexpr double leastChainGain = 1.03;
 /// Workspace that grows faster than the data must gain this much.
@@ -310,7 +308,7 @@ bool Reviewer::isHopeless(const Fusions &parts, const Fusions &present) {
   double priced = price(present);
   double timed =
       time(present).total / budget.gpu.launchSeconds * budget.launchBytes;
-  return price(parts) > std::max(mostError * priced, timed / leastLongGain);
+  return price(parts) > std::max(mostError * priced, timed / leastGain);
 }
 
 /// Infinite as soon as the parts are sure to take `limit` or more.
@@ -328,9 +326,7 @@ double Reviewer::timeWithin(const Fusions &parts, double limit) {
 
 /// `fusion` does the work of the `present` ones.
 void Reviewer::tryCutting(const Fusion &fusion, const Fusions &present) {
-  double before = time(present).total, least = before;
-  double gain = before > longLaunches * budget.gpu.launchSeconds ? leastLongGain
-                                                                 : leastGain;
+  double before = time(present).total, least = before, gain = leastGain;
   Fusions best;
   auto consider = [&](const Fusions &parts, double needed) {
     double handicap =
