@@ -50,10 +50,12 @@ test: python
 	cmake --build $(BUILD)
 	@rm -rf $(RESULTS) && mkdir -p $(RESULTS)
 	-$(LLVM)/bin/lit -sv --no-progress-bar --xunit-xml-output $(RESULTS)/lit.xml $(BUILD)/test
-	-$(PYTEST) --junitxml $(RESULTS)/pytest.xml python/tests \
-	  --ignore python/tests/pytorch --ignore python/tests/slow
-	@# In a process of its own, where PyTorch cannot find the stand-in driver.
-	-$(PYTEST) --junitxml $(RESULTS)/pytorch.xml python/tests/pytorch
+	@# PyTorch has a process of its own, where it cannot find the stand-in driver.
+	-$(PYTEST) --junitxml $(RESULTS)/pytorch.xml python/tests/pytorch \
+	  > $(RESULTS)/pytorch.log 2>&1 & \
+	$(PYTEST) --junitxml $(RESULTS)/pytest.xml python/tests \
+	  --ignore python/tests/pytorch --ignore python/tests/slow; \
+	wait; cat $(RESULTS)/pytorch.log
 	@$(VENV)/bin/python .ci/summarize.py $(addprefix $(RESULTS)/,lit.xml pytest.xml pytorch.xml)
 
 # Too slow for `make test`.

@@ -227,7 +227,8 @@ def test_dead_blocks_of_an_array_are_not_read(target, mark, additive):
 
 @TARGETS
 def test_gradients_under_an_array(target):
-    run = ncd.jit("h q d, h x d, h x e, q x -> h q e", target=target, sms=1)(attend)
+    signature = "h q d, h x d, h x e, q x -> h q e"
+    run = ncd.jit(signature, target=target, sms=108, pins={"summary": 1})(attend)
     gradients = ncd.grad(run, wrt="q k v")
     q, k, v, do = heads(900)
     for mask in list(draw_masks(900))[:2]:

@@ -183,7 +183,7 @@ def test_the_gradient_of_a_log_sum_exp_of_equal_elements():
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_a_selective_scan_keeps_its_state_on_chip(target):
-    @ncd.jit("t? c, t? c, c n, t? n, t? n -> t c", target=target)
+    @ncd.jit("t? c, t? c, c n, t? n, t? n -> t c", target=target, sms=1)
     def selective(x, step, a, into, out):
         state = ncd.recur(ncd.exp(step * a), step.astype(ncd.f32) * into * x, "t")
         return (state * out).sum("n").astype(x.dtype)
