@@ -9,6 +9,7 @@
 
 #include "ncd/Dialect/Diagram/Analysis/Derivation.h"
 #include "ncd/Dialect/Diagram/Analysis/NominalSizes.h"
+#include "ncd/Dialect/Diagram/Transforms/Repairs.h"
 #include "ncd/Schedule/Schedule.h"
 #include "ncd/Schedule/Text.h"
 
@@ -33,7 +34,8 @@ static bool storesFarMore(func::FuncOp other, func::FuncOp function) {
   auto countStored = [](func::FuncOp fused) {
     double bytes = 0;
     for (KernelOp kernel : fused.getOps<KernelOp>())
-      bytes += countTypicalBytes(kernel.getResultTypes());
+      if (!kernel.getUpdated())
+        bytes += countTypicalBytes(kernel.getResultTypes());
     return bytes;
   };
   return countStored(other) >
@@ -118,7 +120,8 @@ LogicalResult cutIntoKernels(func::FuncOp function, const Gpu &gpu) {
   bool open = function.getOps<KernelOp>().empty();
   OwningOpRef<func::FuncOp> math = copy(function);
   bool chunked = chunkCausalSums(function, Budget(gpu, function));
-  if (failed(fuseKernels(function, Budget(gpu, function), model)))
+  if (failed(fuseKernels(function, Budget(gpu, function), model)) ||
+      (chunked && failed(gateRepairs(function))))
     return failure();
   if (!chunked || !open)
     return success();
@@ -134,7 +137,7 @@ LogicalResult cutIntoKernels(func::FuncOp function, const Gpu &gpu) {
     OwningOpRef<func::FuncOp> other = copy(*math);
     chunkCausalSums(*other, budget);
     if (failed(fuseKernels(*other, budget, model)) ||
-        storesFarMore(*other, function))
+        failed(gateRepairs(*other)) || storesFarMore(*other, function))
       continue;
     double time = model.time(*copy(*other)).total;
     bool wins = time * leastGain < least;

@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 import ncd
 
@@ -108,6 +108,35 @@ def test_a_state_out_of_range_does_no_harm(dtype, scales):
     assert_close(run(q, k, v), score(q, k) @ v.astype(np.float64))
 
 
+@pytest.mark.parametrize("dtype", [BF16, np.float32])
+@pytest.mark.parametrize("span", [1e20, 1e36])
+def test_an_array_may_span_the_range_of_its_type(dtype, span):
+    run = ncd.jit(f"{SAME} -> q e")(lambda q, k, v: attend(q, k, v))
+    q, k, v = widen(*head(200))
+    across, along = (span ** (-1.0) ** np.arange(n) for n in (64, 200))
+    halves = np.where(np.arange(200) < 64, span, 1 / span)[:, None]
+    for arrays in [
+        (q / across, k * across, v),
+        (q / across, k * across, v / span),
+        (q, k * along[:, None], v / along[:, None]),
+        (q, k / halves, v * halves),
+    ]:
+        a, b, c = (each.astype(dtype) for each in arrays)
+        assert_close(run(a, b, c), score(a, b) @ c.astype(np.float64))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_only_the_rows_that_fail_their_guard_are_repaired(target):
+    run = ncd.jit(f"{SAME} -> q e", target=target)(lambda q, k, v: attend(q, k, v))
+    q, k, v = head(200)
+    usual = run(q, k, v)
+    q[150], q[151] = np.nan, q[151] * BF16(1e33)
+    found = run(q, k, v)
+    assert np.isnan(found[150]).all()
+    assert_close(found[151], score(q, k)[151] @ v.astype(np.float64))
+    assert_array_equal(np.delete(found, [150, 151], 0), np.delete(usual, [150, 151], 0))
+
+
 @pytest.mark.parametrize("scales", [(1e-30, 1e37, 1), (1e20, 1e-30, 1e20)])
 def test_factors_out_of_range_do_no_harm(scales):
     @ncd.jit("q?, x?, q? -> q")
@@ -176,6 +205,11 @@ def test_gates_that_fall_and_rise_far(target):
     assert_close(gated(q, k, v, total), wanted)
     assert assert_linear(gated, q, k, v, total)
 
+    # Once a huge value has decayed, tiny ones count.
+    v = (v * np.where(np.arange(400) < 9, 1e30, 1e-20)[:, None]).astype(BF16)
+    wanted = score(q, k, weights=np.exp(exponents)) @ v.astype(np.float64)
+    assert_close(gated(q, k, v, total)[100:], wanted[100:], 0.02)
+
 
 def test_the_gradient_of_the_gates():
     @ncd.jit(f"{SAME}, q? -> q e")
@@ -238,11 +272,14 @@ def test_a_recurrence_of_outer_products_takes_tensor_cores(target):
         state = ncd.recur(a, k.astype(ncd.f32) * v, "q")
         return (state * q).sum("d").astype(v.dtype)
 
-    (q, k, v), a = head(300), 1 - np.abs(normal(300, dtype=np.float32)) / 30
+    a = 1 - np.abs(normal(150, dtype=np.float32)) / 30
     a[0], a[70], a[130], a[131] = np.inf, 0, -0.9, 1.5
-    state, wanted = 0, []
-    for t, (query, key, value) in enumerate(zip(*widen(q, k, v), strict=True)):
-        state = (a[t] * state if t else 0) + np.outer(key, value)
-        wanted.append(query @ state)
-    assert_close(recurrent(q, k, v, a), np.array(wanted))
+    # The program has no scores, so they may be out of range.
+    for scales in [(1e25, 1e25, 1e-30), (1e-25, 1e-25, 1e30), (1, 1, 1)]:
+        q, k, v = ((x * s).astype(BF16) for x, s in zip(widen(*head(150)), scales, strict=True))
+        state, wanted = 0, []
+        for t, (query, key, value) in enumerate(zip(*widen(q, k, v), strict=True)):
+            state = (a[t] * state if t else 0) + np.outer(key, value)
+            wanted.append(query @ state)
+        assert_close(recurrent(q, k, v, a), np.array(wanted))
     assert assert_linear(recurrent, q, k, v, a)

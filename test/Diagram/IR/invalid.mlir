@@ -164,6 +164,22 @@ func.func @f(%a: !a) {
 }
 
 // -----
+!a = !diagram.array<[m: 4], f32>
+!t = !diagram.array<[m: 4], f32, registers>
+func.func @reads_a_neighbour(%a: !a) {
+  %b = diagram.kernel "first" -> (%out: !a) {
+    %t = diagram.transfer %a : !a -> !t
+    diagram.transfer_back %t into %out : !t, !a
+  }
+  // expected-error @+1 {{may update only an argument marked 'ncd.in_place'}}
+  %c = diagram.kernel "second" -> (%out: !a) updates %b {
+    %t = diagram.transfer %b [m = m + 1] : !a -> !t
+    diagram.transfer_back %t into %out : !t, !a
+  }
+  return
+}
+
+// -----
 
 !whole = !diagram.array<[k: 4], index>
 !piece = !diagram.array<[k: 4], index, registers>

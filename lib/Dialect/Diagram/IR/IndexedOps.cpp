@@ -441,9 +441,42 @@ void ScatterOp::print(OpAsmPrinter &printer) {
 
 LogicalResult ScatterOp::verify() { return verifyUnscheduled(*this); }
 
+/// Whether a transfer reads just the places that its kernel's one store writes
+/// later in the same step.
+static bool readsOwnPlaces(TransferOp read, KernelOp kernel) {
+  Value result = kernel.getBody()->getArgument(0);
+  auto write = result.hasOneUse()
+                   ? dyn_cast<TransferBackOp>(*result.user_begin())
+                   : TransferBackOp();
+  if (!write || write->getBlock() != read->getBlock() ||
+      write->isBeforeInBlock(read) || !read.getIndices().empty() ||
+      !write.getIndices().empty() || read.getExtents() != write.getExtents())
+    return false;
+  SmallVector<AffineExpr> dims;
+  for (Axis axis : read.getPartType().getAxes()) {
+    std::optional<unsigned> position = write.getPartType().find(axis.name);
+    if (!position)
+      return false;
+    dims.push_back(getAffineDimExpr(*position, read.getContext()));
+  }
+  return llvm::equal(read.getMap().getResults(), write.getMap().getResults(),
+                     [&](AffineExpr from, AffineExpr to) {
+                       return simplifyAffineExpr(
+                                  from.replaceDims(dims) - to,
+                                  write.getMap().getNumDims(),
+                                  write.getMap().getNumSymbols()) == 0;
+                     });
+}
+
 bool isOverwritable(Value value) {
   if (value.getDefiningOp<KernelOp>())
-    return value.hasOneUse();
+    return llvm::count_if(value.getUses(), [&](OpOperand &use) {
+             auto read = dyn_cast<TransferOp>(use.getOwner());
+             auto kernel = use.getOwner()->getParentOfType<KernelOp>();
+             return !read || !kernel || kernel.getUpdated() != value ||
+                    kernel.getBody()->getNumArguments() != 1 ||
+                    !readsOwnPlaces(read, kernel);
+           }) == 1;
   auto argument = dyn_cast<BlockArgument>(value);
   if (!argument || !value.hasOneUse())
     return false;

@@ -10,13 +10,14 @@ ncd_add_library(NCDDiagramTransforms
   Causal/Carry.cpp
   Causal/CausalSums.cpp
   Causal/Factors.cpp
+  Causal/Fallbacks.cpp
   Causal/Recurrences.cpp
-  Causal/Units.cpp
   Fusion/Chunks.cpp
   Fusion/Cuts.cpp
   Fusion/Estimate.cpp
   Fusion/Fuse.cpp
   Fusion/Kernels.cpp
+  Fusion/Repairs.cpp
   Fusion/Review.cpp
   Fusion/Rivals.cpp
   Narrow/Fields.cpp

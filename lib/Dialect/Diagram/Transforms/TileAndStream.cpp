@@ -7,14 +7,31 @@
 #include "Streams/Scans.h"
 #include "Streams/Streams.h"
 #include "Terms/Formulas.h"
+#include "Terms/Queries.h"
 #include "Terms/TermReader.h"
 #include "Terms/TermWriter.h"
 
 #include "ncd/Dialect/Diagram/Analysis/Sensitivity.h"
+#include "ncd/Support/Marks.h"
 
 using namespace mlir;
 
 namespace ncd::diagram {
+
+/// The rare condition without which a kernel leaves the array that it updates
+/// as it is, if there is one.
+static Term findGate(const Graph &graph, KernelOp kernel) {
+  if (graph.outputs.size() != 1)
+    return nullptr;
+  const Output &output = graph.outputs.front();
+  Term root = output.value;
+  return root->is<arith::SelectOp>() && isMarked(root, rareAttrName) &&
+                 !(*root)[0]->varies && (*root)[2]->kind == TermNode::Load &&
+                 (*root)[2]->source == kernel.getUpdated() &&
+                 (*root)[2]->indices == output.indices
+             ? (*root)[0]
+             : nullptr;
+}
 
 /// Reads a kernel, lets `plan` work on its terms, and writes it back.
 static LogicalResult rewriteKernel(KernelOp kernel, AxisSizes &sizes,
@@ -26,7 +43,8 @@ static LogicalResult rewriteKernel(KernelOp kernel, AxisSizes &sizes,
     return failure();
   if (graph.hasTooManyAxes())
     return kernel.emitOpError("needs more than 64 axes");
-  writeKernel(graph, kernel, sizes, /*grouped=*/true);
+  writeKernel(graph, kernel, sizes, /*grouped=*/true,
+              kernel.getGroup() ? findGate(graph, kernel) : nullptr);
   return success();
 }
 

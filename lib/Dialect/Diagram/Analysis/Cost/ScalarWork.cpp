@@ -99,8 +99,8 @@ static Instructions getInstructions(Operation *op, bool sharedDivisor) {
             arith::FloorDivSIOp, arith::CeilDivSIOp>([&](auto) {
         return I{matchPattern(op->getOperand(1), m_Constant()) ? 4.0 : 24.0};
       })
-      .Case<math::FmaOp, math::AbsIOp, math::CopySignOp>(
-          [](auto) { return I{1}; })
+      .Case<math::FmaOp, math::AbsIOp, math::CopySignOp, math::IsNaNOp,
+            math::IsInfOp, math::IsFiniteOp>([](auto) { return I{1}; })
       .Case<math::PowFOp, arith::RemFOp>([](auto) { return I{60, 2}; })
       .Default([&](Operation *) {
         return I{isa<math::MathDialect>(op->getDialect()) ? 18.0 : 1.0};

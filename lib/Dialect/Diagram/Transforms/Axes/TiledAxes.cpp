@@ -345,6 +345,16 @@ void Tiler::run() {
   for (size_t number = 0; number < graph.outputs.size() * 2; ++number)
     tileOneOf(graph.outputs[number / 2].axes);
   tileReductions(0);
+  // Steps of one short row would each wait for memory.
+  constexpr double longRow = 1024;
+  AxisSet tiled = graph.getTiledAxes();
+  if (llvm::has_single_bit(tiled) && countElements(graph, tiled) < longRow)
+    for (Term term : llvm::reverse(terms))
+      if (term->kind == TermNode::Reduce && (term->over & tiled) &&
+          term->over != tiled && !isRagged(term)) {
+        tileOneOf(term->over);
+        break;
+      }
   orientProducts();
 }
 

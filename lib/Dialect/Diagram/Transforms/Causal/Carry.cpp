@@ -10,15 +10,15 @@
 // exp(v + r), which is the greatest weight that the sum really has.
 //
 // The program never multiplies the factors of g alone, nor those of f, so their
-// products may be out of range. The state is therefore held in units of the
-// greatest g so far, which is a second reference point, and each f in its own.
+// products may be out of range. An overflow shows in the result. An underflow
+// loses at most the least float times the *gain*, which is the product of the
+// magnitudes above 1 of all that may multiply it afterwards.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Carry.h"
 #include "Terms/MathWriter.h"
 #include "Terms/Queries.h"
-#include "Units.h"
 
 #include "ncd/Dialect/Diagram/Analysis/NominalSizes.h"
 #include "ncd/Dialect/Diagram/Build/Sort.h"
@@ -39,7 +39,7 @@ struct InUnits {
 class Chunker {
 public:
   Chunker(ArrayBuilder &b, Graph &graph, const CausalSum &sum, Value original,
-          int64_t length, bool onChip);
+          Chunking how);
   Value run();
 
 private:
@@ -47,8 +47,6 @@ private:
   using Factors = SmallVector<Value>;
   struct Weights {
     Value earlier, later, decay;
-    /// Of the state before each chunk.
-    Value unit;
   };
 
   Value number(double value, Type type) {
@@ -59,22 +57,27 @@ private:
   InUnits narrow(Value array, Type type, ArrayRef<Axis> over);
   Value atOwnChunk(Value array, double fill);
   Weights weigh(const Separated &part, ArrayRef<Axis> gone);
-  Value takeUnits(Value side, Value other, Value further, ArrayRef<Axis> kept,
-                  Weights &weights);
-  Value sumChunks(Factors factors, Weights &weights, ArrayRef<Axis> gone,
-                  ArrayRef<Axis> over, Type operands);
-  Value finish(Value result, Value unit, const Factors &factors);
+  Value getGain(ArrayRef<Value> factors, ArrayRef<Axis> gone);
+  Value getGainSoFar(ArrayRef<Value> factors, ArrayRef<Axis> gone);
+  Value getProduct(ArrayRef<Value> factors, Type operands, double &lifted,
+                   bool lifts = false);
+  Value sumChunks(const Factors &factors, ArrayRef<Axis> gone, Type operands,
+                  double &lifted);
+  Value unlessEmpty(Value array);
+  void addFloor(Value late, Value early, Type operands);
   Value carry(const Separated &part);
   Value writeDiagonal();
+  Value guard(Value total);
 
   ArrayBuilder &b;
   Graph &graph;
   const CausalSum &sum;
   Value original;
   int64_t length;
-  bool onChip;
+  bool onChip, unrolled;
   Type type;
-  Units units;
+  /// For each part, the magnitude that the result must pass to be trusted.
+  SmallVector<Value, 1> floors;
   /// The chunks of the result and those of the state, and the positions in one.
   Axis chunk, carried, row, column;
   /// They write terms in the former chunks, and in the latter.
@@ -84,10 +87,10 @@ private:
 } // namespace
 
 Chunker::Chunker(ArrayBuilder &b, Graph &graph, const CausalSum &sum,
-                 Value original, int64_t length, bool onChip)
-    : b(b), graph(graph), sum(sum), original(original), length(length),
-      onChip(onChip), type(sum.sum->type), units(b, type), own(graph, b),
-      other(graph, b) {
+                 Value original, Chunking how)
+    : b(b), graph(graph), sum(sum), original(original), length(how.length),
+      onChip(how.onChip), unrolled(how.unrolled), type(sum.sum->type),
+      own(graph, b), other(graph, b) {
   IndexSpace &space = b.space;
   auto countChunks = [&](unsigned axis) {
     return space.simplify(
@@ -198,81 +201,60 @@ Chunker::Weights Chunker::weigh(const Separated &part, ArrayRef<Axis> gone) {
           exponential(b.apply<arith::SubFOp>({before, after}))};
 }
 
-/// Divides `side` by the state's unit, and has the state follow that unit.
-/// `other` is multiplied as it is, and `further` is the unit that was taken out
-/// of more factors. Either may be null.
-Value Chunker::takeUnits(Value side, Value other, Value further,
-                         ArrayRef<Axis> kept, Weights &weights) {
-  Value weight = further;
-  if (other) {
-    Axes positions(kept);
-    if (further)
-      positions.push_back(column);
-    // The side takes only half of a large unit, lest it vanish itself.
-    Value unit = units.find(other, positions);
-    Value half = b.apply<arith::ShRSIOp>({unit, units.number(1)});
-    weight = units.times(weight, b.combine(Combiner::Min, unit, half));
+/// Null if there are no factors.
+Value Chunker::getGain(ArrayRef<Value> factors, ArrayRef<Axis> gone) {
+  Value gain;
+  for (Value factor : factors) {
+    Value top = b.apply<math::AbsFOp>(b.convert(factor, type));
+    if (!axesAmong(axesOf(top), gone).empty())
+      top = b.reduce(Combiner::MaxNum, top, axesWithout(axesOf(top), gone));
+    gain = multiply(gain, b.combine(Combiner::MaxNum, top, number(1, type)));
   }
-  if (further)
-    weight = b.reduce(Combiner::Max, weight, axesAmong(axesOf(weight), kept));
-  Value own;
-  side = units.take(side, kept, own);
-  Value unit = units.times(own, weight);
-  Value before = b.scan(onChip ? unit : store(unit), carried,
-                        {.combiner = Combiner::Max,
-                         .start = units.number(INT16_MIN),
-                         .backward = sum.backward,
-                         .exclusive = true});
-  weights.unit = onChip ? before : store(before);
-  Value after = b.combine(Combiner::Max, before, unit);
-  weights.decay =
-      multiply(weights.decay, units.getPower(units.over(before, after)));
-  if (!further)
-    return multiply(side, units.getPower(units.over(own, after)));
-  return multiply(multiply(side, units.getPower(units.over(unit, after))),
-                  units.getPower(units.over(further, weight)));
+  return gain;
 }
 
-/// Each chunk's own part of the state. The factors come largest first.
-Value Chunker::sumChunks(Factors factors, Weights &weights, ArrayRef<Axis> gone,
-                         ArrayRef<Axis> over, Type operands) {
-  Factors all = factors;
-  Value weight = weights.earlier;
-  if (weight)
-    all.push_back(weight);
-  Axes kept = axesWithout(unionOfAxes(all), gone);
-  Value left = factors.front(),
-        right = factors.size() > 1 ? factors[1] : Value();
-  // The right one is scaled, along the axes that the result keeps.
-  if (right && !axesAmong(axesOf(right), over).empty())
-    std::swap(left, right);
-  if (!right)
-    std::swap(left, right);
-  auto getSide = [&](Value factor) -> Value & {
-    return left && !axesWithout(axesOf(factor), axesOf(right)).empty() ? left
-                                                                       : right;
-  };
-  Axes own = axesWithout(axesWithout(axesOf(right), gone), over);
-  Axes positions = own;
-  positions.push_back(column);
-  Value further;
-  for (Value &factor : llvm::drop_begin(factors, left ? 2 : 1))
-    factor = units.take(factor, positions, further);
-  // No product of two f16 is out of range.
-  if (further || !left || !elementTypeOf(left).isF16() ||
-      !elementTypeOf(right).isF16())
-    right = takeUnits(right, left, further, own, weights);
-  for (Value factor : llvm::drop_begin(factors, left ? 2 : 1))
-    getSide(factor) = multiply(getSide(factor), factor);
-  // A weight is at most 1, so it takes no operand out of its range.
-  if (weight) {
-    Value &side = getSide(weight);
-    Type was = elementTypeOf(side);
-    side = b.convert(multiply(side, weight),
-                     was == operands && was.isF16() ? was : type);
+/// The greatest gain of any chunk that the rewrite has taken apart.
+Value Chunker::getGainSoFar(ArrayRef<Value> factors, ArrayRef<Axis> gone) {
+  Value gain = getGain(factors, gone);
+  if (!gain)
+    return {};
+  gain = b.scan(onChip ? gain : store(gain), carried,
+                {.combiner = Combiner::Max,
+                 .start = number(1, type),
+                 .backward = sum.backward,
+                 .exclusive = !unrolled});
+  return atOwnChunk(onChip ? gain : store(gain), 0);
+}
+
+/// One operand of a matrix product, or null. It is lifted if it has to be
+/// rounded, or `lifts` asks for that.
+Value Chunker::getProduct(ArrayRef<Value> factors, Type operands,
+                          double &lifted, bool lifts) {
+  if (factors.empty())
+    return {};
+  Value rest;
+  if (operands.isBF16() && (lifts || factors.size() > 1)) {
+    lifted *= lift;
+    if (factors.size() == 1 && elementTypeOf(factors[0]) == operands)
+      return b.combine(Combiner::Mul, factors[0], number(lift, operands));
+    rest = number(lift, type);
   }
-  if (!left)
-    std::swap(left, right);
+  for (Value factor : factors.drop_front())
+    rest = multiply(rest, factor);
+  return multiply(factors.front(), rest);
+}
+
+/// Each chunk's own part of the state. The first two factors are the largest.
+Value Chunker::sumChunks(const Factors &factors, ArrayRef<Axis> gone,
+                         Type operands, double &lifted) {
+  Axes kept = axesWithout(unionOfAxes(factors), gone);
+  Factors sides[2];
+  for (auto [number, factor] : llvm::enumerate(factors))
+    sides[number < 2 ? number
+                     : axesWithout(axesOf(factor), axesOf(factors[1])).empty()]
+        .push_back(factor);
+  Value left = getProduct(sides[0], operands, lifted);
+  Value right = getProduct(sides[1], operands, lifted, /*lifts=*/lifted == 1);
   Axes whole(axesOf(left));
   llvm::append_range(whole, axesWithout(gone, whole));
   if (!right)
@@ -286,12 +268,8 @@ Value Chunker::sumChunks(Factors factors, Weights &weights, ArrayRef<Axis> gone,
                   multiply(lhs.unit, rhs.unit));
 }
 
-/// Applies a unit and the remaining factors.
-Value Chunker::finish(Value result, Value unit, const Factors &factors) {
-  for (Value factor : factors)
-    result = multiply(result, units.take(factor, axesOf(factor), unit));
-  result = units.apply(b.convert(result, type), unit);
-  // A sum of nothing is zero, whatever would multiply its terms.
+/// A sum of nothing is zero, whatever would multiply its terms.
+Value Chunker::unlessEmpty(Value array) {
   Type index = b.getIndexType();
   AffineExpr position = b.space.at(chunk);
   auto isBelow = [&](AffineExpr lhs, AffineExpr rhs) {
@@ -304,7 +282,22 @@ Value Chunker::finish(Value result, Value unit, const Factors &factors) {
                       own.translate(graph.axes[sum.x].extent));
   if (!sum.backward)
     any = b.combine(Combiner::And, any, isBelow(zero, position));
-  return b.apply<arith::SelectOp>({any, result, number(0, type)});
+  return b.apply<arith::SelectOp>({any, array, number(0, type)});
+}
+
+/// Up to a gain of `free`, a summand loses less than the least normal float.
+/// Past that, the loss must be far below the result's last bit.
+void Chunker::addFloor(Value late, Value early, Type operands) {
+  if (!late && !early)
+    return;
+  double free = operands.isF16() ? 0x1p16 : unrolled ? lift * lift : lift;
+  double loss = operands.isF16() ? 0x1p-13 : 0x1p-103;
+  floors.push_back(
+      b.map({multiply(late, number(loss, type)),
+             early ? early : number(1, type), number(-free * loss, type)},
+            [](ImplicitLocOpBuilder &b, ValueRange x) {
+              return math::FmaOp::create(b, x[0], x[1], x[2]);
+            }));
 }
 
 Value Chunker::carry(const Separated &part) {
@@ -349,7 +342,14 @@ Value Chunker::carry(const Separated &part) {
   if (factors.empty())
     factors.push_back(
         pad(other, b.splat(FloatAttr::get(type, 1), {carried, column}), 0));
-  Value sums = sumChunks(factors, weights, gone, over, operands);
+  // The second is the one with the result's axes: the values.
+  if (factors.size() > 1 && !axesAmong(axesOf(factors[1]), over).empty())
+    std::swap(factors[0], factors[1]);
+  Factors weighed = factors;
+  if (weights.earlier)
+    weighed.push_back(weights.earlier);
+  double lifted = 1;
+  Value sums = sumChunks(weighed, gone, operands, lifted);
   // This only shows to the ranges what holds already.
   if (weights.decay)
     weights.decay = b.combine(
@@ -360,24 +360,13 @@ Value Chunker::carry(const Separated &part) {
                         .backward = sum.backward,
                         .exclusive = true});
 
-  Value reader, unit = weights.unit ? atOwnChunk(weights.unit, 0) : Value();
-  // A lone f16 is too small to take the state out of range.
-  auto read = [&](Value factor) {
-    if (reader || !elementTypeOf(factor).isF16())
-      factor = units.take(factor, axesWithout(axesOf(factor), over), unit);
-    reader = multiply(reader, factor);
-  };
-  Factors after;
-  for (Term factor : llvm::concat<Term>(meeting, outside)) {
-    if (factor->axes & first)
-      read(own.write(factor));
-    else
-      after.push_back(own.write(factor));
-  }
-  if (weights.later && axesAmong(axesOf(weights.later), over).empty())
-    after.push_back(weights.later);
-  else if (weights.later)
-    read(weights.later);
+  Factors reading, after;
+  for (Term factor : llvm::concat<Term>(meeting, outside))
+    (factor->axes & first ? reading : after).push_back(own.write(factor));
+  if (weights.later)
+    (axesAmong(axesOf(weights.later), over).empty() ? after : reading)
+        .push_back(weights.later);
+  Value reader = getProduct(reading, operands, lifted);
   InUnits held = narrow(state, operands, over);
   if (!onChip) {
     store(held.array);
@@ -396,7 +385,25 @@ Value Chunker::carry(const Separated &part) {
   }
   if (held.unit)
     result = multiply(result, atOwnChunk(held.unit, 0));
-  result = finish(result, unit, after);
+  for (Value factor : after)
+    result = multiply(result, unlessEmpty(b.convert(factor, type)));
+  if (lifted > 1)
+    result = multiply(result, number(1 / lifted, type));
+
+  // Two factors as they are meet nothing after their own product. Scores in f16
+  // lose more than this does, in proportion to the values.
+  if (operands.isF16())
+    factors.erase(factors.begin() + 1);
+  else if (!unrolled && !weights.earlier && factors.size() <= 2 &&
+           reading.size() <= 1 && llvm::all_of(part.factors, [&](Term factor) {
+             return getElementBytes(factor->type) <= getElementBytes(type);
+           }))
+    factors.clear();
+  llvm::append_range(reading, after);
+  Axes summed = own.getAxes(part.summed | only(sum.x));
+  Value late = getGain(reading, summed);
+  addFloor(late && !unrolled ? unlessEmpty(late) : late,
+           getGainSoFar(factors, summed), operands);
   return b.reduce(Combiner::Add, b.convert(result, type),
                   axesWithout(axesOf(result), rest));
 }
@@ -416,11 +423,23 @@ Value Chunker::writeDiagonal() {
   return outermost.write(sum.sum);
 }
 
+Value Chunker::guard(Value total) {
+  Value size = b.apply<math::AbsFOp>(total);
+  auto isBelow = [&](Value lhs, Value rhs) {
+    return b.apply<arith::CmpFOp>({lhs, rhs}, arith::CmpFPredicate::OLT);
+  };
+  Value holds = isBelow(size, number(INFINITY, type));
+  for (Value floor : floors)
+    holds = b.combine(Combiner::And, holds, isBelow(floor, size));
+  return b.apply<arith::SelectOp>({holds, total, number(NAN, type)});
+}
+
 Value Chunker::run() {
   Operation *before = b.getInsertionPoint()->getPrevNode();
   Value total = writeDiagonal();
   for (const Separated &part : sum.parts)
     total = b.combine(Combiner::Add, carry(part), total);
+  total = guard(total);
   for (Operation *op = total.getDefiningOp()->getPrevNode(); op != before;
        op = op->getPrevNode())
     if (!op->hasAttr(storedAttrName) && !isa<AxisOp, ConstantOp>(op))
@@ -445,8 +464,8 @@ Value Chunker::run() {
 }
 
 Value writeInChunks(ArrayBuilder &builder, Graph &graph, const CausalSum &sum,
-                    Value original, int64_t length, bool onChip) {
-  return Chunker(builder, graph, sum, original, length, onChip).run();
+                    Value original, Chunking how) {
+  return Chunker(builder, graph, sum, original, how).run();
 }
 
 } // namespace ncd::diagram

@@ -1,6 +1,7 @@
 //===- CausalSums.cpp - Which sums are worked out in chunks ---------------===//
 
 #include "Carry.h"
+#include "Fallbacks.h"
 #include "Recurrences.h"
 #include "Terms/Positional.h"
 #include "Terms/Queries.h"
@@ -59,27 +60,10 @@ static bool pays(const Graph &graph, const CausalSum &sum, int64_t length) {
   return written * double(length) + carried < written * shorter / 4;
 }
 
-/// Moves an op's only reader, if that just converts it, ahead of the view that
-/// joins the chunks, so that they are stored in the final type.
-static void convertBeforeJoining(ViewOp joined) {
-  auto reader =
-      joined->hasOneUse() ? dyn_cast<MapOp>(*joined->user_begin()) : MapOp();
-  if (!reader || reader.getNumOperands() != 1 ||
-      axesOf(reader) != axesOf(joined))
-    return;
-  Value chunks = joined.getSource();
-  reader->moveBefore(joined);
-  reader.replaceAllUsesWith(joined.getResult());
-  joined.getResult().setType(reader.getType());
-  reader->setOperand(0, chunks);
-  reader.getResult().setType(
-      ArrayType::get(axesOf(chunks), elementTypeOf(joined)));
-  joined->setOperand(0, reader);
-}
-
-static bool chunkOneSum(func::FuncOp function, Operation *op,
-                        const DenseSet<Value> &positional,
-                        const Budget &budget) {
+/// The result of `op` in chunks, or null.
+static Value chunkOneSum(func::FuncOp function, Operation *op,
+                         const DenseSet<Value> &positional,
+                         const Budget &budget, bool unrolled) {
   Value result = op->getResult(0);
   DenseSet<Value> inside;
   auto isLong = [&](Axis axis) {
@@ -94,10 +78,10 @@ static bool chunkOneSum(func::FuncOp function, Operation *op,
             (inside.empty() || pairs.size() < inside.size()))
           inside = std::move(pairs);
   if (inside.empty())
-    return false;
+    return {};
   FailureOr<AxisSizes> sizes = AxisSizes::compute(function);
   if (failed(sizes))
-    return false;
+    return {};
   Graph graph(*sizes, op->getLoc());
   auto isInside = [&](Value array) {
     return array == result || inside.contains(array) ||
@@ -109,40 +93,47 @@ static bool chunkOneSum(func::FuncOp function, Operation *op,
       graph.outputs.size() != 1 ||
       !llvm::all_of(graph.outputs.front().indices,
                     llvm::IsaPred<AffineDimExpr, AffineConstantExpr>))
-    return false;
+    return {};
   std::optional<CausalSum> sum = findCausalSum(graph);
   if (!sum || !pays(graph, *sum, budget.chunk))
-    return false;
+    return {};
   declareImpliedSizes(function);
   ArrayBuilder builder(function);
   builder.space.learnSizes(function);
   builder.setInsertionPoint(op);
   builder.setLoc(op->getLoc());
-  Value chunked = writeInChunks(builder, graph, *sum, result, budget.chunk,
-                                budget.statesOnChip);
-  result.replaceAllUsesWith(chunked);
-  if (auto joined = chunked.getDefiningOp<ViewOp>())
-    convertBeforeJoining(joined);
-  return true;
+  Value chunked = writeInChunks(builder, graph, *sum, result,
+                                {budget.chunk, budget.statesOnChip, unrolled});
+  if (!unrolled)
+    return chunked;
+  return builder.combine(
+      Combiner::Mul, chunked,
+      builder.splat(FloatAttr::get(elementTypeOf(chunked), 1 / lift), {}));
 }
 
 bool chunkCausalSums(func::FuncOp function, const Budget &budget) {
   if (!budget.chunk || !function.getBody().hasOneBlock())
     return false;
-  // Any axis of this length pays for its chunks.
-  unrollRecurrences(function, 32 * budget.chunk);
   SmallVector<Operation *> sums;
   for (Operation &op : function.front())
     if (isa<ContractOp, ReduceOp>(op) &&
         isa<FloatType>(elementTypeOf(op.getResult(0))))
       sums.push_back(&op);
+  // Any axis of this length pays for its chunks.
+  auto unrolled = llvm::map_to_vector(sums, [&](Operation *op) {
+    return unrollRecurrence(op, 32 * budget.chunk);
+  });
   DenseSet<Value> positional = findPositional(function);
-  bool changed = false;
-  for (Operation *op : sums)
-    changed |= chunkOneSum(function, op, positional, budget);
-  if (changed)
-    removeRedundantOps(function);
-  return changed;
+  DenseMap<Value, Value> quick;
+  for (auto [op, sum] : llvm::zip(sums, unrolled))
+    if (Value chunked = chunkOneSum(function, sum ? sum.getDefiningOp() : op,
+                                    positional, budget, bool(sum)))
+      quick[op->getResult(0)] = chunked;
+  if (quick.empty())
+    return false;
+  useWithFallbacks(function, std::move(quick));
+  removeRedundantOps(function);
+  return true;
 }
 
 } // namespace ncd::diagram

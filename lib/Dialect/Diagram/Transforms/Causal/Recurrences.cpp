@@ -3,11 +3,13 @@
 //   y[t] = Σ_{x ≤ t} (q[t]·k[x]) · (a[x + 1] ··· a[t]) · v[x]
 //
 // The product of decays is sign[t]·sign[x]·exp(c[t] - c[x]), where c sums their
-// logarithms. That separates, so the sum is then worked out in chunks.
+// logarithms. That separates, so the sum is then worked out in chunks. What the
+// decays have grown by is a factor of its own, which the chunks' guard sees.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Recurrences.h"
+#include "Carry.h"
 #include "Terms/MathWriter.h"
 #include "Terms/TermReader.h"
 
@@ -99,6 +101,7 @@ static Value unroll(ArrayBuilder &b, Graph &graph, const Recurrence &found,
   auto scale = [&](Value factor) {
     scores = b.combine(Combiner::Mul, scores, b.convert(factor, real));
   };
+  Value late = number(lift);
   for (Term gain : found.gains)
     scale(earlier(writer.write(gain)));
   if (Term decay = found.scan->getDecay()) {
@@ -117,11 +120,18 @@ static Value unroll(ArrayBuilder &b, Graph &graph, const Recurrence &found,
     Value sign =
         store(b.scan(b.apply<math::CopySignOp>({number(1), a}), t,
                      {.combiner = Combiner::Mul, .backward = backward}));
-    scale(b.apply<math::ExpOp>(
-        b.convert(b.apply<arith::SubFOp>({total, earlier(total)}), real)));
-    scale(sign);
+    Value lowest = store(
+        b.scan(total, t, {.combiner = Combiner::Min, .backward = backward}));
+    auto getGrowth = [&](Value to, Value from) {
+      return b.apply<math::ExpOp>(
+          b.convert(b.apply<arith::SubFOp>({to, from}), real));
+    };
+    scale(getGrowth(lowest, earlier(total)));
     scale(earlier(sign));
+    late = store(b.combine(Combiner::Mul, b.combine(Combiner::Mul, sign, late),
+                           getGrowth(total, lowest)));
   }
+  scale(late);
   Value seen = b.apply<arith::CmpIOp>(
       {b.positions(x, index), b.positions(t, index)},
       backward ? arith::CmpIPredicate::sge : arith::CmpIPredicate::sle);
@@ -163,38 +173,39 @@ static bool isRoundedToBF16(Operation *op) {
          elementTypeOf(op->getResult(0)).isF32();
 }
 
-void unrollRecurrences(func::FuncOp function, int64_t least) {
-  if (function.getOps<ScanOp>().empty())
-    return;
-  replaceOps(function, [&](ArrayBuilder &builder, Operation *op) -> Value {
-    if (!isa<ReduceOp, ContractOp>(op) || !isRoundedToBF16(op))
-      return {};
-    Value result = op->getResult(0);
-    DenseSet<Value> inside{result};
-    SmallVector<ScanOp> scans;
-    for (Value operand : op->getOperands())
-      if (ScanOp scan = collectProducts(operand, inside))
-        scans.push_back(scan);
-    if (scans.size() != 1 || (!scans[0].getScannedAxis().isDynamic() &&
-                              scans[0].getScannedAxis().size <= least))
-      return {};
-    FailureOr<AxisSizes> sizes = AxisSizes::compute(function);
-    if (failed(sizes))
-      return {};
-    Graph graph(*sizes, op->getLoc());
-    constexpr size_t maxTerms = 64;
-    if (failed(readMath(
-            graph, result, [&](Value array) { return inside.contains(array); },
-            AxisClasses(function, *sizes), maxTerms)) ||
-        graph.outputs.size() != 1)
-      return {};
-    std::optional<Recurrence> found =
-        findRecurrence(graph.outputs.front().value);
-    auto isScan = [](Term term) { return term->kind == TermNode::Scan; };
-    return found && llvm::count_if(graph.collect(), isScan) == 1
-               ? unroll(builder, graph, *found, result)
-               : Value();
-  });
+Value unrollRecurrence(Operation *op, int64_t least) {
+  if (!isRoundedToBF16(op))
+    return {};
+  Value result = op->getResult(0);
+  DenseSet<Value> inside{result};
+  SmallVector<ScanOp> scans;
+  for (Value operand : op->getOperands())
+    if (ScanOp scan = collectProducts(operand, inside))
+      scans.push_back(scan);
+  if (scans.size() != 1 || (!scans[0].getScannedAxis().isDynamic() &&
+                            scans[0].getScannedAxis().size <= least))
+    return {};
+  auto function = op->getParentOfType<func::FuncOp>();
+  FailureOr<AxisSizes> sizes = AxisSizes::compute(function);
+  if (failed(sizes))
+    return {};
+  Graph graph(*sizes, op->getLoc());
+  constexpr size_t maxTerms = 64;
+  if (failed(readMath(
+          graph, result, [&](Value array) { return inside.contains(array); },
+          AxisClasses(function, *sizes), maxTerms)) ||
+      graph.outputs.size() != 1)
+    return {};
+  std::optional<Recurrence> found = findRecurrence(graph.outputs.front().value);
+  auto isScan = [](Term term) { return term->kind == TermNode::Scan; };
+  if (!found || llvm::count_if(graph.collect(), isScan) != 1)
+    return {};
+  declareImpliedSizes(function);
+  ArrayBuilder builder(function);
+  builder.space.learnSizes(function);
+  builder.setInsertionPoint(op);
+  builder.setLoc(op->getLoc());
+  return unroll(builder, graph, *found, result);
 }
 
 } // namespace ncd::diagram

@@ -7,11 +7,12 @@
 
 namespace ncd::diagram {
 
-/// Rewrites `Σ_d q[t, d]·h[t, d, e]`, where `h` is a recurrence of the outer
-/// products `k[t, d]·v[t, e]`, as a sum over the earlier `t` of two matrix
-/// products. It does so where the operands and the result are all bf16, and the
-/// axis is longer than `least`.
-void unrollRecurrences(mlir::func::FuncOp function, int64_t least);
+/// If `op` is `Σ_d q[t, d]·h[t, d, e]`, where `h` is a recurrence of the outer
+/// products `k[t, d]·v[t, e]`, writes `lift` times that before it, as a sum
+/// over the earlier `t` of two matrix products. It does so where the operands
+/// and the result are all bf16, and the axis is longer than `least`; else gives
+/// null.
+mlir::Value unrollRecurrence(mlir::Operation *op, int64_t least);
 
 } // namespace ncd::diagram
 

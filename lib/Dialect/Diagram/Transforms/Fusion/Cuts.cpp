@@ -16,6 +16,7 @@
 #include "ncd/Dialect/Diagram/Analysis/NominalSizes.h"
 #include "ncd/Dialect/Diagram/Analysis/Sensitivity.h"
 #include "ncd/Dialect/Diagram/IR/Promises.h"
+#include "ncd/Dialect/Diagram/Transforms/Repairs.h"
 #include "ncd/Runtime/Limits.h"
 
 #include "llvm/ADT/MapVector.h"
@@ -67,6 +68,12 @@ DenseSet<Value> findSumsToKeep(func::FuncOp function) {
 bool mustBeStored(Value value) {
   Operation *op = value.getDefiningOp();
   return isa<ScatterOp>(op) || op->hasAttr(storedAttrName);
+}
+
+bool Fusion::repairs() const {
+  return llvm::any_of(results, [](Value result) {
+    return result.getDefiningOp()->hasAttr(repairsAttrName);
+  });
 }
 
 SetVector<Value> Fusion::getSources() const {
@@ -140,6 +147,8 @@ private:
   Fusion absorb(Fusion fusion, const Fusion &other);
   Choice storeNarrowed(ArrayRef<Value> path, ArrayRef<size_t> users,
                        bool required);
+  void decide(Value value, ArrayRef<size_t> users, bool required);
+  void supplyRepairs(Value value, ArrayRef<size_t> repairs);
   void decide(Value value);
   void joinSiblings();
   void apply(Choice choice);
@@ -292,9 +301,9 @@ Fusion Cutter::absorb(Fusion fusion, const Fusion &other) {
   // A kernel that updates an array has no other result.
   if (llvm::count_if(fusion.results, mustBeStored) > 1 ||
       (fusion.results.size() > 1 &&
-       llvm::any_of(fusion.results, [](Value result) {
-         return result.getDefiningOp<ScatterOp>();
-       })))
+       (fusion.repairs() || llvm::any_of(fusion.results, [](Value result) {
+          return result.getDefiningOp<ScatterOp>();
+        }))))
     return {.cost = INFINITY};
   fusion.inside.insert_range(other.inside);
   llvm::append_range(fusion.notes, other.notes);
@@ -344,18 +353,8 @@ Choice Cutter::storeNarrowed(ArrayRef<Value> path, ArrayRef<size_t> users,
   return choice;
 }
 
-void Cutter::decide(Value value) {
+void Cutter::decide(Value value, ArrayRef<size_t> users, bool required) {
   Operation *op = value.getDefiningOp();
-  bool required = !llvm::all_of(value.getUsers(), isUnscheduledMath);
-  SmallVector<size_t> users;
-  for (auto [number, fusion] : llvm::enumerate(fusions))
-    if (llvm::any_of(value.getUsers(), [&](Operation *user) {
-          return user->getNumResults() &&
-                 fusion.inside.contains(user->getResult(0));
-        }))
-      users.push_back(number);
-  if (users.empty() && !required)
-    return;
   bool free = likely.contains(value) && likely[value].outlook == Free;
   likely.erase(value);
   sharers = std::max<size_t>(users.size(), 1);
@@ -431,6 +430,39 @@ void Cutter::decide(Value value) {
   if (!required && (repeatable || users.size() == 1))
     consider(recompute);
   apply(std::move(best));
+}
+
+/// A repair reads what is stored for others, and computes the rest.
+void Cutter::supplyRepairs(Value value, ArrayRef<size_t> repairs) {
+  likely.erase(value);
+  for (size_t number : repairs) {
+    Fusion &repair = fusions[number];
+    repair = repair.cut(repair.results,
+                        [&](Value each) { return writers.contains(each); });
+    if (writers.contains(value) || !repair.getSources().contains(value))
+      continue;
+    Fusion larger = absorb(repair, {.inside = {&value, &value + 1}});
+    if (std::isfinite(larger.cost))
+      repair = std::move(larger);
+    else
+      apply({{{fusions.size(), withCost(getAlone(value))}}});
+  }
+}
+
+void Cutter::decide(Value value) {
+  SmallVector<size_t> users, repairs;
+  for (auto [number, fusion] : llvm::enumerate(fusions))
+    if (llvm::any_of(value.getUsers(), [&](Operation *user) {
+          return user->getNumResults() &&
+                 fusion.inside.contains(user->getResult(0));
+        }))
+      (fusion.repairs() ? repairs : users).push_back(number);
+  bool required = !llvm::all_of(value.getUsers(), isUnscheduledMath) ||
+                  (!repairs.empty() && mustBeStored(value));
+  if (!users.empty() || required)
+    decide(value, users, required);
+  if (!repairs.empty())
+    supplyRepairs(value, repairs);
 }
 
 /// Joins independent kernels that read the same array, where that pays.

@@ -20,6 +20,8 @@ struct Fusion {
   /// Its estimate, as last made.
   double cost = 0;
 
+  /// Whether it runs only if a guard fails, and so has no time worth weighing.
+  bool repairs() const;
   /// The values that it reads from global memory.
   llvm::SetVector<mlir::Value> getSources() const;
   /// The part of it that computes `kept`, and reads the values that are stored.

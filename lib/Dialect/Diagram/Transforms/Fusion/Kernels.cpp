@@ -5,6 +5,8 @@
 #include "Axes/SumsAcrossBlocks.h"
 #include "Terms/TermWriter.h"
 
+#include "ncd/Dialect/Diagram/Transforms/Repairs.h"
+
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -59,6 +61,8 @@ createKernels(const Fusion &fusion, func::FuncOp function, AxisSizes &sizes,
   if (auto scatter = dyn_cast<ScatterOp>(last);
       scatter && !scatter.getBase().getDefiningOp<ConstantOp>())
     kernels.back().getUpdatedMutable().assign(scatter.getBase());
+  if (fusion.repairs())
+    kernels.back()->setAttr(repairsAttrName, last->getAttr(repairsAttrName));
   if (finish.sums.empty())
     return results;
 

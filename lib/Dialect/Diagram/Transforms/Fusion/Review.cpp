@@ -159,6 +159,8 @@ LogicalResult Reviewer::read(Graph &graph, const Fusion &fusion) const {
 /// Builds a fusion's kernels in a function of their own, whose axes are those
 /// of the real one.
 Times Reviewer::time(const Fusion &fusion) {
+  if (fusion.repairs())
+    return {};
   Graph graph(sizes, function.getLoc());
   if (failed(read(graph, fusion)))
     return {INFINITY};
@@ -405,7 +407,7 @@ std::vector<Fusion> chooseAndReview(func::FuncOp function,
   Reviewer reviewer(function, sizes, classes, budget, judge, *planned);
   auto tryCuttingEach = [&] {
     for (const Fusion &fusion : Fusions(reviewer.fusions))
-      if (fusion.inside.size() > 1)
+      if (fusion.inside.size() > 1 && !fusion.repairs())
         reviewer.tryCutting(fusion, {fusion});
   };
   tryCuttingEach();

@@ -33,7 +33,7 @@ struct Indexing {
 class Writer {
 public:
   Writer(Graph &graph, KernelOp kernel);
-  void run(bool grouped);
+  void run(bool grouped, Term gate);
 
   /// The dynamic axes that the kernel names.
   AxisSet used = 0;
@@ -51,6 +51,7 @@ private:
   void fillRegion(Region &region, AxisSet axes, ArrayRef<Term> arguments,
                   function_ref<SmallVector<Value>()> body);
   void writeOutput(const Output &output);
+  void enterGate(Term gate);
   void writeOutputsOf(const Stream &stream) {
     for (const Output &output : graph.outputs)
       if (output.stream == &stream)
@@ -471,7 +472,8 @@ StreamOp Writer::createStream(Stream &stream) {
     return next;
   });
   // Only an outermost stream can be split.
-  if (scopes.size() == 1 && !stream.rare && !stream.scans)
+  if (scopes.size() == 1 && isa<GroupOp>(scopes[0].block->getParentOp()) &&
+      !stream.rare && !stream.scans)
     fillRegion(merge, stream.axes,
                llvm::to_vector(llvm::concat<Term>(stream.left, stream.right)),
                [&] { return writeLikeCarried(stream.merged); });
@@ -505,7 +507,20 @@ void Writer::writeOutput(const Output &output) {
     op->setAttr(TransferBackOp::addAttrName, builder.getUnitAttr());
 }
 
-void Writer::run(bool grouped) {
+void Writer::enterGate(Term gate) {
+  OpBuilder builder = atEnd();
+  unsigned axis = graph.addAxis({builder.getStringAttr("once"), 1});
+  Term none = graph.constant(0, builder.getIndexType());
+  Value lower = write(none);
+  Value upper = write(graph.select(gate, graph.constant(1, none->type), none));
+  auto op = StreamOp::create(builder, kernel.getLoc(), TypeRange(),
+                             getRelabels(only(axis), "s_"), ValueRange(), lower,
+                             upper, RelabelAttr());
+  op->setAttr(rareAttrName, builder.getUnitAttr());
+  scopes.back().block = &op.getStep().emplaceBlock();
+}
+
+void Writer::run(bool grouped, Term gate) {
   Block *body = kernel.getBody();
   body->clear();
   if (grouped) {
@@ -516,6 +531,8 @@ void Writer::run(bool grouped) {
     body = &group.getRegion().emplaceBlock();
   }
   scopes.push_back({body, 0});
+  if (gate)
+    enterGate(gate);
 
   llvm::MapVector<AxisSet, SmallVector<const Output *>> passes;
   for (const Output &output : graph.outputs)
@@ -543,6 +560,8 @@ void Writer::run(bool grouped) {
         .getStep()
         .takeBody(step);
   }
+  if (OpBuilder builder = atEnd(); gate)
+    YieldOp::create(builder, kernel.getLoc(), ValueRange());
 }
 
 AxisOp declareAxis(OpBuilder &builder, Location loc, StringAttr name,
@@ -566,10 +585,10 @@ AxisOp declareAxis(OpBuilder &builder, Location loc, StringAttr name,
       builder.getArrayAttr(extents));
 }
 
-void writeKernel(Graph &graph, KernelOp kernel, AxisSizes &sizes,
-                 bool grouped) {
+void writeKernel(Graph &graph, KernelOp kernel, AxisSizes &sizes, bool grouped,
+                 Term gate) {
   Writer writer(graph, kernel);
-  writer.run(grouped);
+  writer.run(grouped, gate);
   addToDerivation(kernel, graph.notes);
   OpBuilder builder(kernel);
   for (unsigned number : members(writer.used)) {

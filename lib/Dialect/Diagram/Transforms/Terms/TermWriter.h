@@ -10,8 +10,10 @@ namespace ncd::diagram {
 /// Replaces a kernel's body by the graph's outputs, inside a group if
 /// `grouped`, and adds the graph's notes to its derivation, and the axes that
 /// it declares to `sizes`. Each term goes to the outermost loop that it can,
-/// and each run of scalar terms becomes one map.
-void writeKernel(Graph &graph, KernelOp kernel, AxisSizes &sizes, bool grouped);
+/// and each run of scalar terms becomes one map. With a `gate`, all of that
+/// goes in a rare stream, which takes one step if the gate holds.
+void writeKernel(Graph &graph, KernelOp kernel, AxisSizes &sizes, bool grouped,
+                 Term gate = nullptr);
 
 /// Adds an ungrouped kernel before `place`, with a result for each of the
 /// graph's outputs. If an earlier kernel is equal to it, returns that one

@@ -1,0 +1,141 @@
+//===- Repairs.cpp - Kernels that run only if a guard fails ---------------===//
+
+#include "ncd/Dialect/Diagram/Transforms/Repairs.h"
+
+#include "Terms/Queries.h"
+#include "Terms/TermReader.h"
+#include "Terms/TermWriter.h"
+
+#include "ncd/Support/Marks.h"
+
+using namespace mlir;
+
+namespace ncd::diagram {
+
+/// An axis that the output's blocks are likely to hold whole: a short one whose
+/// positions the math reads, as it does those within a chunk.
+static AxisSet findShortAxis(Graph &graph, const Output &output) {
+  AxisSet counted = 0;
+  for (Term term : graph.collect(output.value))
+    counted |= term->kind == TermNode::Index ? term->axes : 0;
+  auto axes = llvm::filter_to_vector(
+      members(output.axes & ~getScannedAxes(graph)),
+      [&](unsigned axis) { return graph.axes[axis].axis.size > 1; });
+  auto *best = std::ranges::min_element(axes, {}, [&](unsigned axis) {
+    return std::pair(!has(counted, axis),
+                     getStride(graph, output.type, output.indices, axis));
+  });
+  return axes.empty() ? 0 : only(*best);
+}
+
+/// Whether an output has a NaN, for each position of all its axes but one.
+static Output findNaNs(Graph &graph, const Output &output) {
+  Type flag = IntegerType::get(graph.getContext(), 1);
+  Term found = graph.apply<math::IsNaNOp>({output.value}, flag);
+  for (auto [axis, index] : llvm::zip(output.type.getAxes(), output.indices))
+    if (AffineExpr extent = graph.getExtent(axis);
+        !graph.algebra.isBelow(index, extent))
+      found = graph.combine(Combiner::And, found,
+                            graph.compare(arith::CmpIPredicate::slt,
+                                          graph.evaluate(index),
+                                          graph.evaluate(extent)));
+  AxisSet over = findShortAxis(graph, output);
+  Output notes{.value = graph.reduce(Combiner::Or, found, over),
+               .axes = output.axes & ~over};
+  SmallVector<unsigned> order = members(notes.axes);
+  llvm::stable_sort(order, [&](unsigned a, unsigned b) {
+    return getStride(graph, output.type, output.indices, a) >
+           getStride(graph, output.type, output.indices, b);
+  });
+  SmallVector<Axis> axes;
+  for (unsigned axis : order) {
+    axes.push_back(graph.axes[axis].axis);
+    notes.indices.push_back(graph.getPosition(axis));
+  }
+  notes.type = ArrayType::get(axes, flag);
+  return notes;
+}
+
+/// Gives the kernel that writes `array` further results that tell of its NaNs.
+static FailureOr<SmallVector<Value>> noteNaNs(OpResult array,
+                                              AxisSizes &sizes) {
+  auto old = cast<KernelOp>(array.getOwner());
+  Graph graph(sizes, old.getLoc());
+  if (failed(readKernel(graph, old)))
+    return failure();
+  auto types = llvm::to_vector(old.getResultTypes());
+  for (const Output &output : SmallVector<Output>(graph.outputs)) {
+    if (output.result != array.getResultNumber())
+      continue;
+    graph.outputs.push_back(findNaNs(graph, output));
+    graph.outputs.back().result = types.size();
+    types.push_back(graph.outputs.back().type);
+  }
+  OpBuilder builder(old);
+  auto kernel = KernelOp::create(builder, old.getLoc(), types, old.getName());
+  kernel->setDiscardableAttrs(old->getDiscardableAttrDictionary());
+  graph.notes.emplace_back("give NaN where a guard fails, and note where");
+  writeKernel(graph, kernel, sizes, /*grouped=*/false);
+  unsigned count = old.getNumResults();
+  old.replaceAllUsesWith(kernel.getResults().take_front(count));
+  old.erase();
+  return SmallVector<Value>(kernel.getResults().drop_front(count));
+}
+
+/// A sum, since its parts are the quickest to merge.
+static Value countNotes(ArrayRef<Value> notes, KernelOp repair,
+                        AxisSizes &sizes) {
+  Graph graph(sizes, repair.getLoc());
+  Type real = Float32Type::get(graph.getContext());
+  Term count = nullptr;
+  for (Value array : notes) {
+    auto indices =
+        llvm::map_to_vector(arrayTypeOf(array).getAxes(), [&](Axis axis) {
+          return graph.getPosition(graph.addAxis(axis));
+        });
+    Term each =
+        graph.apply<arith::UIToFPOp>({graph.load(array, indices)}, real);
+    each = graph.reduce(Combiner::Add, each, each->axes);
+    count = count ? graph.combine(Combiner::Add, count, each) : each;
+  }
+  graph.outputs.push_back({.value = count, .type = ArrayType::get({}, real)});
+  graph.notes.emplace_back("count the guards that have failed");
+  return addSharedKernel(graph, repair, repair.getName() + "_check", sizes)
+      .getResult(0);
+}
+
+static LogicalResult gate(KernelOp repair, AxisSizes &sizes) {
+  auto findOld = [](Graph &graph) { return (*graph.outputs.front().value)[2]; };
+  Graph first(sizes, repair.getLoc()), graph(sizes, repair.getLoc());
+  if (failed(readKernel(first, repair)))
+    return failure();
+  FailureOr<SmallVector<Value>> notes =
+      noteNaNs(cast<OpResult>(findOld(first)->source), sizes);
+  if (failed(notes) || failed(readKernel(graph, repair)))
+    return failure();
+  Term old = findOld(graph), &value = graph.outputs.front().value;
+  Term count = graph.load(countNotes(*notes, repair, sizes), {});
+  value = graph.apply<arith::SelectOp>(
+      {graph.compare(arith::CmpFPredicate::OGT, count,
+                     graph.constant(0, count->type)),
+       value, old},
+      old->type, {{rareAttrName, UnitAttr::get(graph.getContext())}});
+  graph.notes.emplace_back(
+      "only if a guard has failed, compute those elements as written");
+  writeKernel(graph, repair, sizes, /*grouped=*/false);
+  repair.getUpdatedMutable().assign(old->source);
+  return success();
+}
+
+LogicalResult gateRepairs(func::FuncOp function) {
+  auto repairs =
+      llvm::filter_to_vector(function.getOps<KernelOp>(), [](KernelOp kernel) {
+        return kernel->hasAttr(repairsAttrName) && !kernel.getUpdated();
+      });
+  FailureOr<AxisSizes> sizes = AxisSizes::compute(function);
+  return failure(failed(sizes) || llvm::any_of(repairs, [&](KernelOp repair) {
+                   return failed(gate(repair, *sizes));
+                 }));
+}
+
+} // namespace ncd::diagram
