@@ -66,6 +66,8 @@ static Error verifyBuffer(const Buffer &buffer, ArrayRef<Buffer> arguments) {
   if (buffer.zeroed && (buffer.inPlace || buffer.role == Role::Argument ||
                         buffer.role == Role::Constant))
     return makeError("only a result of its own or a temporary is zeroed");
+  if (buffer.leftZeroed && (!buffer.zeroed || buffer.role != Role::Temporary))
+    return makeError("only a temporary that is zeroed is left zeroed");
   if (buffer.written && buffer.role != Role::Argument)
     return makeError("only an argument is marked as written");
   if (std::optional<uint64_t> index = buffer.inPlace)

@@ -42,6 +42,8 @@ static json::Value toJSON(const Buffer &buffer) {
     object["written"] = true;
   if (buffer.zeroed)
     object["zeroed"] = true;
+  if (buffer.leftZeroed)
+    object["left_zeroed"] = true;
   if (buffer.inPlace)
     object["in_place"] = *buffer.inPlace;
   return object;
@@ -196,6 +198,7 @@ static bool fromJSON(const json::Value &value, Buffer &buffer,
       !object.mapOptional("axes", buffer.axes) ||
       !object.mapOptional("written", buffer.written) ||
       !object.mapOptional("zeroed", buffer.zeroed) ||
+      !object.mapOptional("left_zeroed", buffer.leftZeroed) ||
       !object.map("in_place", buffer.inPlace) ||
       !object.mapOptional("data", data))
     return false;

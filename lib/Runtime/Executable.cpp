@@ -2,7 +2,10 @@
 
 #include "ncd/Runtime/Executable.h"
 
+#include "ZeroPool.h"
+
 #include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/SmallVector.h"
 
 #include <cstring>
@@ -52,6 +55,14 @@ Expected<Executable> Executable::load(Device &device,
               uploadConstant(device, buffer, program.describeBuffer(index))
                   .moveInto(loaded.constants[index]))
         return error;
+  if (llvm::any_of(program.buffers, std::mem_fn(&Buffer::leftZeroed))) {
+    std::vector<char> bytes(ZeroPool::kBytes);
+    Expected<DeviceMemory> memory =
+        upload(device, bytes.data(), bytes.size(), "the counters");
+    if (!memory)
+      return memory.takeError();
+    loaded.zeros = std::make_shared<ZeroPool>(std::move(*memory));
+  }
   return loaded;
 }
 
@@ -116,13 +127,23 @@ Error Executable::enqueue(const Plan &plan, const Call &call) const {
     return makeError("{0} needs a workspace at a multiple of {1} bytes",
                      bundle->name, kWorkspaceAlignment);
 
+  Address kept =
+      llvm::any_of(plan.buffers, std::mem_fn(&Plan::Storage::kept)) && zeros
+          ? zeros->find(call.workspace)
+          : 0;
+  llvm::scope_exit unfinished([&] {
+    if (kept)
+      zeros->retire(call.workspace);
+  });
+  auto isKept = [&](size_t i) { return kept && plan.buffers[i].kept; };
   llvm::SmallVector<Address, 16> addresses;
   Address staging = call.workspace + plan.workspaceBytes;
   for (auto [index, storage] : llvm::enumerate(plan.buffers)) {
     if (index >= numGiven) {
       addresses.push_back(bundle->buffers[index].role == Role::Constant
                               ? constants[index].getAddress()
-                              : call.workspace + storage.offset);
+                          : isKept(index) ? kept
+                                          : call.workspace + storage.offset);
       continue;
     }
     uint64_t bytes = getStagingBytes(storage, call.buffers[index]);
@@ -145,7 +166,7 @@ Error Executable::enqueue(const Plan &plan, const Call &call) const {
       return error;
   auto clear = [&](size_t i) -> Error {
     uint64_t bytes = plan.buffers[i].bytes;
-    return bundle->buffers[i].zeroed && bytes != 0
+    return bundle->buffers[i].zeroed && bytes != 0 && !isKept(i)
                ? device->clear(addresses[i], bytes, call.stream)
                : Error::success();
   };
@@ -162,6 +183,7 @@ Error Executable::enqueue(const Plan &plan, const Call &call) const {
     if (Error error = launch(step, addresses, call))
       return locate("kernel " + step.kernel, std::move(error));
   }
+  unfinished.release();
   for (size_t i = 0; i < numGiven; ++i)
     if (i >= numArguments || bundle->buffers[i].written)
       if (Error error = copy(i, call.buffers, addresses))

@@ -1,6 +1,7 @@
 //===- Plan.cpp - A bundle at given sizes ---------------------------------===//
 
 #include "ncd/Runtime/Plan.h"
+#include "ncd/Runtime/Zeros.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
@@ -317,9 +318,16 @@ Expected<Plan> Planner::run() {
     if (Error error = addLaunch(launch))
       return locate("kernel " + launch.kernel, std::move(error));
   placeTemporaries();
-  for (const Lifetime &lifetime : lifetimes)
-    if (bundle.buffers[lifetime.buffer].zeroed)
-      plan.steps[lifetime.first].cleared.push_back(lifetime.buffer);
+  size_t keptUntil = 0;
+  for (auto [index, first, last] : lifetimes) {
+    Plan::Storage &storage = plan.buffers[index];
+    if (bundle.buffers[index].zeroed)
+      plan.steps[first].cleared.push_back(index);
+    storage.kept = bundle.buffers[index].leftZeroed && storage.bytes != 0 &&
+                   storage.bytes <= kKeptZeroBytes && first >= keptUntil;
+    if (storage.kept)
+      keptUntil = last + 1;
+  }
   return std::move(plan);
 }
 

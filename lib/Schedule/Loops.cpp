@@ -2,6 +2,7 @@
 
 #include "Names.h"
 #include "ncd/Dialect/Diagram/Analysis/Pieces.h"
+#include "ncd/Dialect/Diagram/IR/Merges.h"
 #include "ncd/Dialect/Diagram/IR/Origin.h"
 #include "ncd/Dialect/Diagram/IR/Scans.h"
 #include "ncd/Schedule/Report.h"
@@ -205,8 +206,17 @@ void LoopPrinter::printStream(StreamOp op, unsigned depth) {
   if (op.getSplit())
     line +=
         text(", split along {0}", op.getSplitAttr().getAxis().name.getValue());
+  KernelOp kernel = cost.model.kernel;
+  bool merged = op == findMergedStream(kernel);
+  if (merged)
+    line += text(", split among {0} blocks",
+                 kernel.getParameter("splits").value_or(1));
   add(depth, line + ":");
   printBlock(op.getStep().front(), op.getResults(), depth + 1);
+  if (merged)
+    add(depth, text("store {0}; the last block to do so merges all in order, "
+                    "and goes on alone",
+                    list(op.getResults())));
 }
 
 void LoopPrinter::printBlock(Block &block, ValueRange results, unsigned depth) {

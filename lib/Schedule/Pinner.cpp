@@ -13,7 +13,7 @@ namespace ncd {
 
 static bool isParameter(KernelOp kernel, StringRef name) {
   return kernel.getParameters().contains(name) ||
-         llvm::is_contained({"warps", "stages", "cluster"}, name);
+         llvm::is_contained({"warps", "stages", "cluster", "launches"}, name);
 }
 
 static bool fillsClusters(KernelOp kernel) {
@@ -36,10 +36,12 @@ void Pinner::applyPlan(KernelOp kernel) {
     for (const auto &[name, value] : planned.parameters)
       if (isParameter(kernel, name))
         kernel.setParameter(name, value);
-    if (!llvm::is_contained(llvm::make_first_range(planned.parameters),
-                            "cluster") ||
-        !fillsClusters(kernel))
+    auto names = llvm::make_first_range(planned.parameters);
+    if (!llvm::is_contained(names, "cluster") || !fillsClusters(kernel))
       kernel.setParameter("cluster", 1);
+    if (!llvm::is_contained(names, "launches") &&
+        kernel.getParameter("splits") > 1)
+      kernel.setParameter("launches", 2);
     return;
   }
 }
@@ -60,6 +62,7 @@ void Pinner::applyPins(KernelOp kernel, bool serves) {
       llvm::join(llvm::to_vector(SetVector<StringRef>(
                      llvm::from_range, llvm::make_second_range(meanings))),
                  ", "));
+  meanings.emplace("launches", "launches");
   for (auto [index, pin] : llvm::enumerate(pins)) {
     if (pin.kernel.empty() ? serves : pin.kernel != kernel.getName())
       continue;

@@ -2,6 +2,7 @@
 
 #include "ncd/Schedule/Schedule.h"
 #include "ncd/Dialect/Diagram/Analysis/Derivation.h"
+#include "ncd/Dialect/Diagram/IR/Merges.h"
 #include "ncd/Dialect/Diagram/IR/Summarised.h"
 #include "ncd/Dialect/Diagram/Transforms/Repack.h"
 
@@ -84,8 +85,6 @@ FailureOr<std::vector<Choice>> bindKernels(func::FuncOp function,
       waiting.pop_front();
       if (failed(bind(kernel, merges)))
         return failure();
-      if (!kernel.getParameters().contains("splits"))
-        continue;
       SmallVector<KernelOp> parts = splitKernel(kernel);
       choices.back().kernel = parts.front();
       waiting.insert(waiting.begin(), parts.begin() + 1, parts.end());
@@ -114,7 +113,8 @@ FailureOr<std::vector<Choice>> bindKernels(func::FuncOp function,
 
 LogicalResult checkBound(ModuleOp module) {
   WalkResult walk = module.walk([](KernelOp kernel) -> WalkResult {
-    if (isWrittenOut(kernel) && !kernel.getParameters().contains("splits"))
+    if (isWrittenOut(kernel) && (!kernel.getParameters().contains("splits") ||
+                                 findMergedStream(kernel)))
       return success();
     return emitError(kernel.getLoc(), "kernel '")
            << kernel.getName()

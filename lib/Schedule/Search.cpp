@@ -18,7 +18,7 @@ constexpr unsigned none = KernelModel::none;
 constexpr size_t maxRanked = 5;
 /// No array of more elements fits on any chip.
 constexpr int64_t maxTileElements = 1 << 17;
-/// A split adds a kernel and a workspace, so it must win clearly.
+/// A split adds a workspace and a merge, so it must win clearly.
 constexpr double splitHandicap = 1.15;
 
 struct Trial {
@@ -63,6 +63,8 @@ private:
   void vary(Binding binding, ArrayRef<unsigned> parameters);
   void trySizes(Binding binding);
   Trial measure(const Binding &binding, const Resources &resources) const;
+  void consider(Trial trial, const Counts &counts, const Resources &resources,
+                const std::optional<Hedge> &hedge);
   void time(Trial trial, const Counts &counts, const Resources &resources);
   std::string describeExcess(const Trial &trial) const;
   std::optional<Candidate> findOverBudget();
@@ -91,6 +93,8 @@ Parameters getParameters(const KernelModel &model, const Binding &binding) {
   parameters.emplace_back("stages", binding.stages);
   if (model.splittable != none)
     parameters.emplace_back("splits", binding.splits);
+  if (binding.splits > 1)
+    parameters.emplace_back("launches", binding.launches);
   if (binding.cluster > 1)
     parameters.emplace_back("cluster", binding.cluster);
   return parameters;
@@ -165,25 +169,44 @@ Trial Search::measure(const Binding &binding,
               over(resources.registers, mapping.registers)};
 }
 
+void Search::consider(Trial trial, const Counts &counts,
+                      const Resources &resources,
+                      const std::optional<Hedge> &hedge) {
+  trial.prediction = predict(model, trial.binding, counts, resources, gpu);
+  if (hedge && trial.prediction.seconds > 0)
+    trial.hedging = std::pow(
+        predict(hedge->model, trial.binding, hedge->counts, resources, gpu)
+                .seconds /
+            trial.prediction.seconds,
+        hedge->weight);
+  ++evaluated;
+  Trial &kept = trials[trial.binding.sizes];
+  kept = std::min(kept, trial);
+  best = std::min(best, kept);
+}
+
 void Search::time(Trial trial, const Counts &counts,
                   const Resources &resources) {
-  Trial &kept = trials[trial.binding.sizes];
   std::optional<Hedge> hedge = hedger.find(trial.binding, counts);
+  std::optional<int64_t> launches =
+      model.mayMergeInLaunch ? kernel.getParameter("launches") : 2;
+  // The mapping of a split in one launch is the same for any number of parts.
+  std::optional<KernelMapping> merging;
   for (int64_t splits :
        hedge ? getSplitChoices(hedge->blocks, hedge->counts, resources)
              : getSplitChoices(counts.visits.front(), counts, resources)) {
     trial.binding.splits = splits;
-    trial.prediction = predict(model, trial.binding, counts, resources, gpu);
-    if (hedge && trial.prediction.seconds > 0)
-      trial.hedging = std::pow(
-          predict(hedge->model, trial.binding, hedge->counts, resources, gpu)
-                  .seconds /
-              trial.prediction.seconds,
-          hedge->weight);
-    ++evaluated;
-    kept = std::min(kept, trial);
+    if (splits == 1 || launches != 1)
+      consider(trial, counts, resources, hedge);
+    if (splits == 1 || launches == 2)
+      continue;
+    Binding binding = trial.binding;
+    binding.launches = 1;
+    if (!merging)
+      merging.emplace(model, binding, gpu);
+    Resources own(model, binding, *merging, gpu);
+    consider(measure(binding, own), counts, own, hedge);
   }
-  best = std::min(best, kept);
   // Larger clusters do not fill a GPU's groups of SMs evenly.
   if (trial.binding.cluster > 1 || kernel.getParameter("cluster") ||
       resources.mapping.roles.producerWarps == 0 || gpu.sms % 2 != 0)
@@ -203,6 +226,7 @@ void Search::trySizes(Binding binding) {
     return;
   std::optional<Counts> counts;
   binding.splits = 1;
+  binding.launches = 2;
   binding.cluster = kernel.getParameter("cluster").value_or(1);
   for (int64_t warps : warpChoices) {
     binding.warps = warps;
@@ -311,11 +335,17 @@ LogicalResult Search::checkPins() {
   }
   if (kernel.getParameter("splits").value_or(1) > 1 && model.splittable == none)
     return refuse() << "it has no stream with a 'merge' to split";
+  if (kernel.getParameter("splits") > 1 &&
+      kernel.getParameter("launches") == 1 && !model.mayMergeInLaunch)
+    return refuse() << "its split needs a second launch, since it has another "
+                       "stream, writes before this one, or has blocks that "
+                       "wait for each other";
   if (kernel.getParameter("cluster").value_or(1) > 1 && maxCluster == 1)
     return refuse() << gpu.target << " has no clusters";
   return failure(failed(checkLimit("warps", MaxWarps)) ||
                  failed(checkLimit("stages", maxStages)) ||
                  failed(checkLimit("splits", maxSplits)) ||
+                 failed(checkLimit("launches", 2)) ||
                  failed(checkLimit("cluster", maxCluster)));
 }
 
@@ -378,7 +408,7 @@ static std::string judge(const Prediction &loser, const Prediction &winner) {
        text("it waits {0} longer on latency, or for want of overlap",
             seconds(loser.stallSeconds - winner.stallSeconds))}};
   if (loser.seconds < winner.seconds)
-    return "it gains too little for its traffic or its second kernel";
+    return "it gains too little for its traffic or its merge";
   auto [gap, reason] = *llvm::max_element(gaps);
   if (loser.seconds == winner.seconds)
     return "it ties";
@@ -445,8 +475,8 @@ static std::vector<double> getFingerprint(const KernelModel &model) {
       add(reinterpret_cast<uintptr_t>(given.getAsOpaquePointer()));
   });
   add(model.splittable, model.dims.size(), model.variables.size(),
-      model.products.size(), hasGuessedBatch(model));
-  for (StringRef name : {"warps", "stages", "splits", "cluster"})
+      model.products.size(), hasGuessedBatch(model), model.mayMergeInLaunch);
+  for (StringRef name : {"warps", "stages", "splits", "launches", "cluster"})
     add(kernel.getParameter(name).value_or(0));
   for (const KernelModel::Parameter &parameter : model.parameters)
     add(kernel.getParameter(parameter.name).value_or(0));

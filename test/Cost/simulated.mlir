@@ -6,7 +6,8 @@
 // RUN: %{same} %examples/scheduled-attention.mlir
 // Splits, of which the last is shorter.
 // RUN: sed 's/512/20/; s/1024/330/' %examples/attention.mlir > %t/split.mlir
-// RUN: %{same} %t/split.mlir --pin x=32,splits=3
+// RUN: %{same} %t/split.mlir --pin x=32,splits=3,launches=1
+// RUN: %{same} %t/split.mlir --pin x=32,splits=3,launches=2
 // RUN: %{same} %t/window.mlir
 // RUN: sed 's/c: 32/c: 8/' %t/window.mlir > %t/narrow.mlir
 // RUN: %{same} %t/narrow.mlir

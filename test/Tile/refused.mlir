@@ -77,3 +77,15 @@ func.func @odd_type(%out: memref<i7>) {
   }
   return
 }
+
+// -----
+
+func.func @counted(%counts: memref<4xi32>, %out: memref<4xi32>) {
+  %one = arith.constant 1 : i32
+  scf.forall (%i) in (4) {
+    // expected-error @+1 {{only be tested for equality with a constant}}
+    %earlier = memref.atomic_rmw addi %one, %counts[%i] : (i32, memref<4xi32>) -> i32
+    memref.store %earlier, %out[%i] : memref<4xi32>
+  }
+  return
+}

@@ -30,6 +30,8 @@ struct Buffer {
   bool written = false;
   /// Whether this result or temporary holds zeros when it is first used.
   bool zeroed = false;
+  /// Whether such a temporary holds zeros again after its last launch.
+  bool leftZeroed = false;
   /// The written argument that this result is, if it is one.
   std::optional<uint64_t> inPlace;
 };

@@ -15,6 +15,8 @@
 
 namespace ncd::runtime {
 
+class ZeroPool;
+
 struct LaunchRecord {
   std::string kernel;
   LaunchShape shape;
@@ -46,7 +48,7 @@ struct Call {
   std::vector<LaunchRecord> *records = nullptr;
 };
 
-/// Immutable once loaded, so several threads may call one at once.
+/// Several threads may call one at once, each with a workspace of its own.
 class Executable {
 public:
   /// Loads the PTX and uploads the constants. `device` must outlive the result.
@@ -82,6 +84,8 @@ private:
   std::unique_ptr<DeviceModule> module;
   /// One for each buffer; only those of constants are allocated.
   std::vector<DeviceMemory> constants;
+  /// Null unless kernels leave a buffer zeroed.
+  std::shared_ptr<ZeroPool> zeros;
 };
 
 } // namespace ncd::runtime

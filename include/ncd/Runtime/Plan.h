@@ -16,6 +16,9 @@ struct Plan {
     uint64_t bytes = 0;
     /// Where a temporary lies in the workspace.
     uint64_t offset = 0;
+    /// Whether it may instead lie in zeros that are kept between calls. No two
+    /// such temporaries live at the same time.
+    bool kept = false;
   };
 
   /// `spec.base` is an offset into the buffer. An empty view has no buffer: it

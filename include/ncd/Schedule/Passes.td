@@ -61,7 +61,7 @@ def DiagramSearchPass : GpuPass<"diagram-search", [RemarksOption,
   let description = [{
     Tiles and streams a kernel that has no group. Then chooses its sizes,
     `warps`, `stages`, `splits` and `cluster`, keeping those that have a value,
-    and splits it if that wins.
+    and splits it if that wins, with 1 or 2 `launches`.
   }];
 }
 

@@ -1,5 +1,6 @@
 ncd_add_library(NCDDiagramToTiles
   Loops.cpp
+  Merges.cpp
   Scans.cpp
   Subloops.cpp
   TileMath.cpp

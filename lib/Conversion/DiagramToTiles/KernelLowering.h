@@ -81,6 +81,7 @@ private:
   // Loops.cpp
   mlir::LogicalResult findPieces();
   mlir::AffineExpr getExtent(IndexBuilder &indices, Axis axis);
+  mlir::AffineExpr countPieces(IndexBuilder &indices, Axis axis);
   void enter(IndexBuilder &indices, llvm::ArrayRef<RelabelAttr> relabels,
              mlir::AffineExpr number, llvm::ArrayRef<mlir::AffineExpr> counts);
   void lowerBlock(mlir::Block &block);
@@ -129,11 +130,26 @@ private:
     /// Null if the element is always within bounds.
     mlir::Value guard;
   };
+  void require(Address &address, mlir::Value index, mlir::Value bound);
   Address getAddress(IndexedOp op, mlir::Value buffer, const AxisNames &axes,
                      mlir::ValueRange lookups);
   mlir::Value getTurn(TransferBackOp op);
   void lower(TransferOp op);
   void lower(TransferBackOp op);
+  mlir::Value loadElement(mlir::Value buffer, const Address &address);
+  void storeElement(mlir::Value element, mlir::Value buffer,
+                    const Address &address, bool adds = false);
+  void storeTile(const Tile &tile, mlir::Value buffer,
+                 llvm::function_ref<Address()> locate);
+
+  // Merges.cpp
+  mlir::Value allocateForGroups(llvm::ArrayRef<int64_t> inner,
+                                mlir::Type element);
+  mlir::Value allocateParts(ArrayType type);
+  Address getPartAddress(mlir::Value group, mlir::Value part,
+                         const AxisNames &axes);
+  /// Leaves the builder in the branch that only the last block takes.
+  void mergeParts(StreamOp op);
 
   mlir::OpBuilder &builder;
   KernelOp kernel;
@@ -145,6 +161,10 @@ private:
   mlir::Operation *launch = nullptr;
   llvm::DenseMap<mlir::StringAttr, Piece> pieces;
   llvm::DenseMap<mlir::Value, Tile> tiles;
+  /// The stream that is split and merged in this launch, if any, and the axis
+  /// that its parts add to the grid.
+  StreamOp merged;
+  RelabelAttr splitAxis;
   /// One of the kernel's subloops, which are all alike; or null.
   StreamOp subloop;
   /// The transfers that subloops walk through, a tile for each part.

@@ -2,6 +2,7 @@
 
 #include "KernelLowering.h"
 
+#include "ncd/Dialect/Diagram/IR/Merges.h"
 #include "ncd/Dialect/Diagram/IR/Scans.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -75,6 +76,10 @@ AffineExpr KernelLowering::getExtent(IndexBuilder &indices, Axis axis) {
   if (launch)
     builder.setInsertionPoint(launch);
   return indices.getSymbol(host.getExtent(axis.name));
+}
+
+AffineExpr KernelLowering::countPieces(IndexBuilder &indices, Axis axis) {
+  return getExtent(indices, axis).ceilDiv(pieces.at(axis.name).size);
 }
 
 AxisNames KernelLowering::getTileAxes(ArrayType type) const {
@@ -206,12 +211,13 @@ void KernelLowering::lower(StreamOp op) {
   IndexBuilder indices(builder, loc);
   SmallVector<RelabelAttr> relabels = getRelabels(op);
   auto counts = llvm::map_to_vector(relabels, [&](RelabelAttr relabel) {
-    return getExtent(indices, relabel.getAxis())
-        .ceilDiv(pieces.at(relabel.getAxis().name).size);
+    return countPieces(indices, relabel.getAxis());
   });
   Axis last = relabels.back().getAxis();
   AffineExpr zero = builder.getAffineConstantExpr(0), skipped = zero;
-  RelabelAttr split = op.getSplitAttr();
+  RelabelAttr split = op == merged ? splitAxis : op.getSplitAttr();
+  // A count that varies gets a loop of its own, since dividing by it is slow.
+  size_t outer = op.getLower() && !split ? relabels.size() - 1 : 0;
   if (op.getLower()) {
     int64_t size = pieces.at(last.name).size;
     AffineExpr lower = indices.getSymbol(indices.maximum(
@@ -237,8 +243,6 @@ void KernelLowering::lower(StreamOp op) {
                              {upper.ceilDiv(size) - skipped, upper - lower})),
                          zero}));
   }
-  // A count that varies gets a loop of its own, since dividing by it is slow.
-  size_t outer = op.getLower() && !op.getSplit() ? relabels.size() - 1 : 0;
   ArrayRef<RelabelAttr> inner = ArrayRef(relabels).drop_front(outer);
   auto multiply = [](ArrayRef<AffineExpr> factors) {
     return std::accumulate(factors.begin() + 1, factors.end(), factors.front(),
@@ -360,6 +364,8 @@ void KernelLowering::lowerBlock(Block &block) {
               getExtent(indices, {op.getAxisAttr(), ShapedType::kDynamic}));
           define(op.getResult(), castIndex(builder, loc, extent, op));
         });
+    if (&op == merged)
+      mergeParts(merged);
   }
 }
 
@@ -379,10 +385,19 @@ LogicalResult KernelLowering::run() {
     llvm::erase(relabels, along);
     relabels.push_back(along);
   }
+  merged = findMergedStream(kernel);
+  if (merged) {
+    Axis axis{builder.getStringAttr("ncd.part"),
+              kernel.getParameter("splits").value_or(1)};
+    while (!pieces.try_emplace(axis.name, Piece{axis}).second)
+      axis.name = builder.getStringAttr(axis.name.getValue() + "_");
+    splitAxis = RelabelAttr::get(kernel.getContext(), axis,
+                                 builder.getI64IntegerAttr(1));
+    relabels.insert(relabels.begin(), splitAxis);
+  }
   IndexBuilder indices(builder, loc);
   auto counts = llvm::map_to_vector(relabels, [&](RelabelAttr relabel) {
-    return getExtent(indices, relabel.getAxis())
-        .ceilDiv(pieces.at(relabel.getAxis().name).size);
+    return countPieces(indices, relabel.getAxis());
   });
 
   // Upstream names ten linear dimensions, so the first takes any axes beyond.

@@ -33,6 +33,14 @@ static bool staysInside(IndexedOp op, AffineExpr index, Axis axis) {
          computeInterval(index, getLeafRange).isWithin({0, axis.size - 1});
 }
 
+void KernelLowering::require(Address &address, Value index, Value bound) {
+  Value inside = arith::CmpIOp::create(builder, loc, arith::CmpIPredicate::ult,
+                                       index, bound);
+  address.guard =
+      address.guard ? arith::AndIOp::create(builder, loc, address.guard, inside)
+                    : inside;
+}
+
 KernelLowering::Address KernelLowering::getAddress(IndexedOp op, Value buffer,
                                                    const AxisNames &axes,
                                                    ValueRange lookups) {
@@ -51,13 +59,6 @@ KernelLowering::Address KernelLowering::getAddress(IndexedOp op, Value buffer,
     symbols.push_back(getExtent(indices, {axis, ShapedType::kDynamic}));
 
   Address address;
-  auto require = [&](Value index, Value bound) {
-    Value inside = arith::CmpIOp::create(
-        builder, loc, arith::CmpIPredicate::ult, index, bound);
-    address.guard = address.guard ? arith::AndIOp::create(builder, loc,
-                                                          address.guard, inside)
-                                  : inside;
-  };
   llvm::SmallDenseSet<StringAttr> guarded;
   for (auto [dimension, axis, index] :
        llvm::enumerate(op.getWholeType().getAxes(), op.getMap().getResults())) {
@@ -75,15 +76,63 @@ KernelLowering::Address KernelLowering::getAddress(IndexedOp op, Value buffer,
     if (axis.isDynamic())
       bound = OpBuilder(launch).createOrFold<memref::DimOp>(loc, buffer,
                                                             int64_t(dimension));
-    require(address.indices.back(),
+    require(address, address.indices.back(),
             bound ? bound : indices.apply(getExtent(indices, axis)));
   }
   for (auto [axis, position] : llvm::zip(part, dims))
     if (pieces.at(axis.name).isRagged() && !guarded.contains(axis.name)) {
       Value index = indices.apply(position);
-      require(index, indices.apply(getExtent(indices, axis)));
+      require(address, index, indices.apply(getExtent(indices, axis)));
     }
   return address;
+}
+
+Value KernelLowering::loadElement(Value buffer, const Address &address) {
+  auto read = [&]() -> Value {
+    return memref::LoadOp::create(builder, loc, buffer, address.indices);
+  };
+  if (!address.guard)
+    return read();
+  return scf::IfOp::create(
+             builder, loc, address.guard,
+             [&](OpBuilder &, Location) {
+               scf::YieldOp::create(builder, loc, read());
+             },
+             [&](OpBuilder &, Location) {
+               Value outside = arith::ConstantOp::create(
+                   builder, loc,
+                   builder.getZeroAttr(
+                       cast<MemRefType>(buffer.getType()).getElementType()));
+               scf::YieldOp::create(builder, loc, outside);
+             })
+      .getResult(0);
+}
+
+void KernelLowering::storeElement(Value element, Value buffer,
+                                  const Address &address, bool adds) {
+  OpBuilder::InsertionGuard guard(builder);
+  if (address.guard)
+    builder.setInsertionPointToStart(
+        scf::IfOp::create(builder, loc, address.guard, false).thenBlock());
+  if (adds)
+    memref::AtomicRMWOp::create(builder, loc, arith::AtomicRMWKind::addf,
+                                element, buffer, address.indices);
+  else
+    memref::StoreOp::create(builder, loc, element, buffer, address.indices);
+}
+
+/// Runs `store` on each element of some tiles.
+static Operation *createStores(OpBuilder &builder, Location loc,
+                               ValueRange tiles, ArrayRef<AffineMap> maps,
+                               function_ref<void(ValueRange)> store) {
+  return linalg::GenericOp::create(
+      builder, loc, TypeRange(), tiles, ValueRange(), maps,
+      SmallVector<utils::IteratorType>(maps.front().getNumDims(),
+                                       utils::IteratorType::parallel),
+      [&](OpBuilder &, Location, ValueRange arguments) {
+        store(arguments);
+        linalg::YieldOp::create(builder, loc);
+      });
 }
 
 void KernelLowering::lower(TransferOp op) {
@@ -105,22 +154,7 @@ void KernelLowering::lower(TransferOp op) {
     init = alloc;
   }
   auto load = [&](ValueRange lookups) -> Value {
-    Address address = getAddress(op, buffer, axes, lookups);
-    auto read = [&]() -> Value {
-      return memref::LoadOp::create(builder, loc, buffer, address.indices);
-    };
-    if (!address.guard)
-      return read();
-    return scf::IfOp::create(
-               builder, loc, address.guard,
-               [&](OpBuilder &, Location) {
-                 scf::YieldOp::create(builder, loc, read());
-               },
-               [&](OpBuilder &, Location) {
-                 Value outside = arith::ConstantOp::create(builder, loc, zero);
-                 scf::YieldOp::create(builder, loc, outside);
-               })
-        .getResult(0);
+    return loadElement(buffer, getAddress(op, buffer, axes, lookups));
   };
   auto lookups = llvm::map_to_vector(
       op.getIndices(), [&](Value index) { return tiles.at(index); });
@@ -141,7 +175,7 @@ Value KernelLowering::getTurn(TransferBackOp op) {
     SmallVector<RelabelAttr> relabels = getRelabels(stream);
     for (RelabelAttr relabel : llvm::reverse(relabels)) {
       const Piece &piece = pieces.at(relabel.getAxis().name);
-      AffineExpr count = getExtent(indices, piece.axis).ceilDiv(piece.size);
+      AffineExpr count = countPieces(indices, piece.axis);
       AffineExpr number = indices.getSymbol(piece.number);
       turn =
           turn + (stream.isBackward() ? count - 1 - number : number) * weight;
@@ -188,29 +222,24 @@ void KernelLowering::lower(TransferBackOp op) {
     auto scalars = llvm::map_to_vector(inputs, [&](const Tile &input) -> Value {
       return input.axes.empty() ? input.value : *argument++;
     });
-    Address address =
-        getAddress(op, buffer, axes, ArrayRef(scalars).drop_front());
-    OpBuilder::InsertionGuard guard(builder);
-    if (address.guard)
-      builder.setInsertionPointToStart(
-          scf::IfOp::create(builder, loc, address.guard, false).thenBlock());
-    if (op.adds())
-      memref::AtomicRMWOp::create(builder, loc, arith::AtomicRMWKind::addf,
-                                  scalars.front(), buffer, address.indices);
-    else
-      memref::StoreOp::create(builder, loc, scalars.front(), buffer,
-                              address.indices);
+    storeElement(scalars.front(), buffer,
+                 getAddress(op, buffer, axes, ArrayRef(scalars).drop_front()),
+                 op.adds());
   };
   if (rank == 0)
     return store({});
-  auto generic = linalg::GenericOp::create(
-      builder, loc, TypeRange(), operands, ValueRange(), maps,
-      SmallVector<utils::IteratorType>(rank, utils::IteratorType::parallel),
-      [&](OpBuilder &, Location, ValueRange arguments) {
-        store(arguments);
-        linalg::YieldOp::create(builder, loc);
-      });
-  copyChoice(op, generic);
+  copyChoice(op, createStores(builder, loc, operands, maps, store));
+}
+
+void KernelLowering::storeTile(const Tile &tile, Value buffer,
+                               function_ref<Address()> locate) {
+  auto store = [&](ValueRange element) {
+    storeElement(element.front(), buffer, locate());
+  };
+  if (tile.axes.empty())
+    store(tile.value);
+  else
+    createStores(builder, loc, tile.value, getMap(tile.axes, tile.axes), store);
 }
 
 } // namespace ncd::diagram

@@ -8,6 +8,7 @@
 #include "ncd/Dialect/Tile/Analysis/HostValues.h"
 #include "ncd/Dialect/Tile/IR/Tile.h"
 #include "ncd/Hardware/Gpu.h"
+#include "ncd/Runtime/Zeros.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -152,8 +153,10 @@ static LogicalResult convertHost(func::FuncOp function, SymbolTable &symbols) {
          matchPattern(fill.value(), m_Zero())) &&
         fill.value().getType() == getElementTypeOrSelf(array)) {
       OpBuilder builder(fill);
-      gpu::MemsetOp::create(builder, fill.getLoc(), Type(), ValueRange(), array,
-                            fill.value());
+      auto clear = gpu::MemsetOp::create(builder, fill.getLoc(), Type(),
+                                         ValueRange(), array, fill.value());
+      if (Attribute mark = fill->getAttr(ncd::runtime::kLeftZeroedAttrName))
+        clear->setAttr(ncd::runtime::kLeftZeroedAttrName, mark);
       fill.erase();
     }
   function.setType(FunctionType::get(function.getContext(),
@@ -187,8 +190,11 @@ static FailureOr<KernelOp> createKernel(scf::ForallOp forall, Device device) {
                                  forall.getUpperBound(builder), warps, stages,
                                  device.target, device.sms, device.sharedBytes,
                                  cluster, resident, IntegerAttr());
-  if (forall.walk([](memref::AtomicRMWOp) { return WalkResult::interrupt(); })
-          .wasInterrupted()) {
+  auto addsTile = [](memref::AtomicRMWOp update) {
+    return WalkResult(
+        failure(update->getParentOfType<linalg::LinalgOp>() != nullptr));
+  };
+  if (forall.walk(addsTile).wasInterrupted()) {
     int64_t chain = getInteger(forall, "ncd.chain", forall.getRank());
     if (chain < 0 || chain > forall.getRank())
       return forall.emitError("'ncd.chain' must be from 0 to the grid's ")
@@ -295,7 +301,8 @@ static LogicalResult checkKernelOp(Operation *op) {
       isa<TileDialect, arith::ArithDialect, math::MathDialect>(
           op->getDialect()) ||
       isa<scf::ForOp, scf::IfOp, scf::YieldOp, memref::LoadOp, memref::StoreOp,
-          affine::AffineApplyOp, affine::AffineMinOp, affine::AffineMaxOp>(op);
+          memref::AtomicRMWOp, affine::AffineApplyOp, affine::AffineMinOp,
+          affine::AffineMaxOp>(op);
   if (!supported)
     return op->emitError("'")
            << op->getName() << "' is not supported inside a kernel";

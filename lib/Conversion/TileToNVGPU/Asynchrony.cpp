@@ -26,13 +26,27 @@ void Distributor::fenceAsyncProxy() {
       b.getAttr<NVVM::SharedSpaceAttr>(NVVM::SharedSpace::shared_cta));
 }
 
+Value Distributor::meet(Operation *op, Value vote) {
+  bool roles = op->getParentOfType<RolesOp>() != nullptr;
+  int64_t threads = kernel.warps() * WarpSize;
+  // `nvvm.barrier` takes a vote only at the whole block's barrier.
+  if (vote)
+    return LLVM::CallIntrinsicOp::create(
+               b, b.getI1Type(),
+               b.getStringAttr("llvm.nvvm.barrier.cta.red.or.aligned.count"),
+               {b.i32(roles ? ConsumerBarrier : 0), b.i32(threads), vote})
+        .getResult(0);
+  if (roles)
+    syncThreads(b, b.i32(ConsumerBarrier), threads);
+  else
+    gpu::BarrierOp::create(b);
+  return {};
+}
+
 void Distributor::emit(BarrierOp op) {
   if (op.getFence())
     fenceAsyncProxy();
-  if (op->getParentOfType<RolesOp>())
-    syncThreads(b, b.i32(ConsumerBarrier), kernel.warps() * WarpSize);
-  else
-    gpu::BarrierOp::create(b);
+  meet(op);
 }
 
 //===----------------------------------------------------------------------===//

@@ -168,3 +168,21 @@ void Distributor::leaveChains(bool alone) {
           b.make<arith::OrIOp>(
               LLVM::LoadOp::create(b, b.getI32Type(), follower.published), 1));
 }
+
+/// An arrival. Between two barriers, one thread releases all that the block has
+/// stored, and acquires all that the blocks before it have. The result is only
+/// compared with a constant, so the second barrier can carry it as a vote.
+void Distributor::emit(memref::AtomicRMWOp op) {
+  auto test = cast<arith::CmpIOp>(*op->user_begin());
+  int64_t wanted = getConstantIntValue(test.getRhs()).value_or(0);
+  Value other = b.i32(wanted ^ 1);
+  meet(op);
+  Value earlier = b.instruction(
+      "@$1 atom.acq_rel.gpu.global.add.u32 $0, [$2], $3;", b.getI32Type(),
+      {b.compare(CmpIPredicate::eq, thread, 0),
+       getScalarAddress(op.getMemref(), op.getIndices()),
+       getOne(op.getValue())},
+      other)[0];
+  Value found = meet(op, b.compare(CmpIPredicate::eq, earlier, wanted));
+  bind(op, {b.select(found, b.i32(wanted), other)});
+}

@@ -191,7 +191,11 @@ static int64_t countShortSteps(scf::ForOp loop) {
 }
 
 void Distributor::emit(scf::ForOp op) {
-  if (int64_t steps = countShortSteps(op); steps > 0) {
+  // The parts that other blocks stored already come in batches that fit.
+  bool loadsInputs = llvm::all_of(op.getOps<LoadOp>(), [&](LoadOp load) {
+    return isReadOnly(load.getArray());
+  });
+  if (int64_t steps = loadsInputs ? countShortSteps(op) : 0; steps > 0) {
     Values carried = flatten(op.getInitArgs());
     for (int64_t step = 0; step < steps; ++step) {
       Value number = op.getInductionVar();
@@ -366,7 +370,7 @@ void Distributor::dispatch(Operation *op) {
             ScanOp, LoadOp, StoreOp, CopyOp, memref::LoadOp, memref::StoreOp,
             AllocOp, SlotOp, ReadOp, WriteOp, ContractOp, StartOp, FinishOp,
             SettleOp, BarrierOp, RingOp, AcquireOp, AwaitOp, ReleaseOp, CloseOp,
-            CopyOutOp, DrainOp, FollowOp, AnnounceOp>(
+            CopyOutOp, DrainOp, FollowOp, AnnounceOp, memref::AtomicRMWOp>(
           [&](auto typed) { emit(typed); })
       .Case<affine::AffineApplyOp, affine::AffineMinOp, affine::AffineMaxOp>(
           [&](auto typed) { emitAffineScalar(op, typed.getMap()); })

@@ -210,6 +210,7 @@ private:
   void leaveChains(bool alone);
   void emit(FollowOp op);
   void emit(AnnounceOp op);
+  void emit(mlir::memref::AtomicRMWOp op);
 
   // SharedMemory.cpp
   mlir::Value getSharedAddress(mlir::Value buffer, llvm::ArrayRef<Sum> at);
@@ -244,6 +245,9 @@ private:
   using BoxCallback = llvm::function_ref<void(
       mlir::Value memory, const Values &coordinates, const Values &taps)>;
   void fenceAsyncProxy();
+  /// A barrier among the warps that run `op`. With a `vote`, it returns whether
+  /// any thread's is true.
+  mlir::Value meet(mlir::Operation *op, mlir::Value vote = {});
   mlir::Value takeSlot(mlir::Value ring, RingSide::Kind side);
   void forEachBox(AccessOpInterface access, mlir::Value buffer, Sum firstRow,
                   int64_t rows, BoxCallback callback);

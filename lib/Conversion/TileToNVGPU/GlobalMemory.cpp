@@ -113,7 +113,7 @@ void Distributor::forEachRun(AccessOpInterface access, const Layout &layout,
 bool Distributor::isReadOnly(Value array) {
   return llvm::none_of(array.getUsers(), [&](Operation *user) {
     return kernel->isAncestor(user) &&
-           isa<StoreOp, CopyOutOp, memref::StoreOp>(user);
+           isa<StoreOp, CopyOutOp, memref::StoreOp, memref::AtomicRMWOp>(user);
   });
 }
 

@@ -114,6 +114,26 @@ static LogicalResult checkScan(Op op) {
   return success();
 }
 
+static LogicalResult checkArrival(memref::AtomicRMWOp op) {
+  auto test = op->hasOneUse() ? dyn_cast<arith::CmpIOp>(*op->user_begin())
+                              : arith::CmpIOp();
+  if (op.getKind() != arith::AtomicRMWKind::addi ||
+      !op.getType().isInteger(32) ||
+      !op.getMemRefType().getLayout().isIdentity() || !test ||
+      test.getPredicate() != arith::CmpIPredicate::eq ||
+      !getConstantIntValue(test.getRhs()))
+    return op.emitOpError("on a scalar must add to an i32 of a dense array, "
+                          "and only be tested for equality with a constant");
+  auto roles = op->getParentOfType<RolesOp>();
+  WalkResult walk = op->getParentOfType<KernelOp>().walk(
+      [](CopyOutOp) { return WalkResult::interrupt(); });
+  if (walk.wasInterrupted() ||
+      (roles && !roles.getConsumer().isAncestor(op->getParentRegion())))
+    return op.emitOpError("must be among the warps that compute, in a kernel "
+                          "that stores nothing by TMA");
+  return success();
+}
+
 static LogicalResult checkTypes(Operation *op) {
   for (Type type : op->getResultTypes()) {
     if (isa<TensorType>(type) && !hasLayout(type))
@@ -148,6 +168,7 @@ static LogicalResult check(Operation *op) {
         return op.emitOpError("has an adder, which needs more than 4 warps");
       })
       .Case<FollowOp, AnnounceOp>([](auto op) { return checkChain(op); })
+      .Case([](memref::AtomicRMWOp op) { return checkArrival(op); })
       .Case<ScanOp, SweepOp>([](auto op) { return checkScan(op); })
       .Case([](ConvertOp op) {
         return missing(op, "does not go through a buffer",

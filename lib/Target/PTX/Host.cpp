@@ -2,6 +2,7 @@
 
 #include "HostArithmetic.h"
 #include "Kernels.h"
+#include "ncd/Runtime/Zeros.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -318,7 +319,9 @@ LogicalResult HostTranslator::visit(gpu::MemsetOp op) {
         matchPattern(op.getValue(), m_PosZeroFloat())))
     return emitError(op.getLoc(), "a bundle can only fill a memref.alloc with "
                                   "zeros, before its first use");
-  bundle.buffers[views.lookup(alloc).buffer].zeroed = true;
+  Buffer &buffer = bundle.buffers[views.lookup(alloc).buffer];
+  buffer.zeroed = true;
+  buffer.leftZeroed = op->hasAttr(kLeftZeroedAttrName);
   return success();
 }
 

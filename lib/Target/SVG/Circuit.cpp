@@ -5,6 +5,7 @@
 #include "Formula.h"
 #include "Sequences.h"
 #include "ncd/Dialect/Diagram/Analysis/Pieces.h"
+#include "ncd/Dialect/Diagram/IR/Merges.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -507,6 +508,8 @@ Text CircuitBuilder::describeStream(StreamOp op) {
     text += Text(", the steps that matter");
   if (RelabelAttr split = op.getSplitAttr())
     text += Text(", split along ") + Text(split.getAxis().name, Style::Italic);
+  if (op == findMergedStream(kernel))
+    text += Text(", split among blocks and merged by the last");
   return text;
 }
 

@@ -166,3 +166,20 @@ TEST(Bundle, NamesTheDamage) {
   EXPECT_EQ(refusalWith("[", std::string(100000, '[')),
             "damaged bundle: it nests more than 256 deep");
 }
+
+TEST(Plan, KeepsSmallCountersThatLiveOneAtATime) {
+  Bundle bundle = makeBundle();
+  Buffer counters{.type = ElementType::I32,
+                  .shape = {dim(0, 0)},
+                  .zeroed = true,
+                  .leftZeroed = true};
+  bundle.buffers.insert(bundle.buffers.end(), 3, counters);
+  bundle.launches = {
+      {.kernel = "a", .parameters = {PointerParameter{1}, PointerParameter{2}}},
+      {.kernel = "b", .parameters = {PointerParameter{3}}}};
+  Plan plan = planFor(bundle, {512, 1});
+  EXPECT_TRUE(plan.buffers[1].kept);
+  EXPECT_FALSE(plan.buffers[2].kept);
+  EXPECT_TRUE(plan.buffers[3].kept);
+  EXPECT_FALSE(planFor(bundle, {513, 1}).buffers[1].kept);
+}

@@ -2,7 +2,10 @@
 
 #include "Checks.h"
 #include "Syntax.h"
+#include "ncd/Dialect/Diagram/IR/Merges.h"
+#include "ncd/Dialect/Diagram/IR/Scans.h"
 #include "ncd/Dialect/Diagram/IR/Summarised.h"
+#include "ncd/Support/Marks.h"
 
 #include "mlir/IR/Builders.h"
 
@@ -85,6 +88,31 @@ std::optional<size_t> KernelOp::countChainedAxes() {
       count = std::max<size_t>(count.value_or(0), relabels.end() - summed);
   });
   return count;
+}
+
+StreamOp findMergeableStream(KernelOp kernel) {
+  GroupOp group = kernel.getGroup();
+  if (!group || kernel.countChainedAxes() || findScanAcrossBlocks(kernel))
+    return {};
+  StreamOp found;
+  for (Operation &op : *group.getBody()) {
+    auto stream = dyn_cast<StreamOp>(op);
+    if (stream && !op.hasAttr(rareAttrName)) {
+      if (found || stream.getMerge().empty() || stream.getSplit())
+        return {};
+      found = stream;
+    } else if (!found && !isMemoryEffectFree(&op)) {
+      return {};
+    }
+  }
+  return found;
+}
+
+StreamOp findMergedStream(KernelOp kernel) {
+  return kernel.getParameter("splits") > 1 &&
+                 kernel.getParameter("launches") == 1
+             ? findMergeableStream(kernel)
+             : StreamOp();
 }
 
 ParseResult KernelOp::parse(OpAsmParser &parser, OperationState &state) {

@@ -5,6 +5,7 @@
 #include "ncd/Dialect/Diagram/Analysis/Derivation.h"
 #include "ncd/Dialect/Diagram/Analysis/Pieces.h"
 #include "ncd/Dialect/Diagram/Build/Rewriting.h"
+#include "ncd/Dialect/Diagram/IR/Merges.h"
 #include "ncd/Dialect/Diagram/Transforms/Transforms.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -244,9 +245,12 @@ static KernelOp handOverResults(KernelOp kernel, KernelOp first) {
 }
 
 SmallVector<KernelOp> splitKernel(KernelOp kernel) {
+  if (findMergedStream(kernel))
+    return {kernel};
   int64_t splits = kernel.getParameter("splits").value_or(1);
   NamedAttrList parameters(kernel.getParameters());
   parameters.erase("splits");
+  parameters.erase("launches");
   kernel.setParametersAttr(parameters.getDictionary(kernel.getContext()));
   if (splits == 1 || !canSplit(kernel))
     return {kernel};

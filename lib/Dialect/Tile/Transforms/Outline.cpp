@@ -9,6 +9,8 @@
 #include "ncd/Mapping/Scans.h"
 #include "ncd/Runtime/Limits.h"
 
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+
 using namespace mlir;
 using namespace ncd;
 using namespace ncd::tile;
@@ -108,11 +110,19 @@ static bool dependsOn(ValueRange values, Value id) {
   });
 }
 
+/// Whether `op` is under a branch on the count of the blocks that have arrived.
+static bool followsArrival(Operation *op) {
+  return llvm::any_of(getControls(op), [](Value control) {
+    auto test = control.getDefiningOp<arith::CmpIOp>();
+    return test && test.getLhs().getDefiningOp<memref::AtomicRMWOp>();
+  });
+}
+
 Outline::GridAxis::Work ncd::tile::getWorkAlong(BlockArgument id) {
   Outline::GridAxis::Work work = Outline::GridAxis::Even;
   for (CopyOp copy : collect<CopyOp>(id.getOwner()->getParentOp())) {
     auto loop = copy->getParentOfType<scf::ForOp>();
-    if (!loop)
+    if (!loop || followsArrival(copy))
       continue;
     if (dependsOn(loop.getUpperBound(), id) &&
         !dependsOn(loop.getLowerBound(), id))
@@ -208,6 +218,7 @@ TileOutline::TileOutline(KernelOp kernel, bool anyLength) {
     return Place{numbers.lookup_or(op->getParentOfType<scf::ForOp>(), None),
                  !isa<scf::ForOp, KernelOp>(op->getParentOp())};
   };
+  bool arrives = !collect<memref::AtomicRMWOp>(kernel).empty();
   auto addBuffer = [&](Operation *op, Allocation room,
                        AccessOpInterface access) {
     numbers[op] = buffers.size();
@@ -223,6 +234,8 @@ TileOutline::TileOutline(KernelOp kernel, bool anyLength) {
                (!anyLength || getOutgrowableAxes(access).empty());
     if (auto copy = dyn_cast<CopyOp>(*access))
       return describeCopy(copy, kernel, box, buffer);
+    // An arrival covers only what the block's own threads have stored.
+    box &= !arrives;
     Slice adder;
     bool adds = cast<StoreOp>(*access).getAdd();
     box &= !adds || succeeded(collectProducerSlice(access, adder));

@@ -102,7 +102,8 @@ bool canSplit(KernelOp kernel);
 /// Applies a bound `splits` parameter, and removes it. With more than one
 /// split, the kernel gives way to one that writes each split's accumulator and
 /// one that merges and finishes them, whose parameters are unbound. Returns the
-/// kernels that stand in its place.
+/// kernels that stand in its place. A kernel that merges its own stays as it
+/// is.
 llvm::SmallVector<KernelOp> splitKernel(KernelOp kernel);
 
 } // namespace ncd::diagram

@@ -11,6 +11,7 @@ ncd_add_library(NCDCost
   IgnoredBits.cpp
   KernelMapping.cpp
   KernelModel.cpp
+  Merges.cpp
   Positions.cpp
   Prediction.cpp
   Resources.cpp

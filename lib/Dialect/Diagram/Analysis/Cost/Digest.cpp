@@ -3,6 +3,8 @@
 #include "Digest.h"
 #include "Covers.h"
 
+#include "ncd/Dialect/Diagram/IR/Merges.h"
+
 #include "llvm/ADT/SetVector.h"
 
 #include <numeric>
@@ -174,12 +176,15 @@ void Digest::addStream(StreamOp op, unsigned scope) {
       model.kernel.getParameters().contains("splits")) {
     model.splittable = inner;
     model.mergesManyAtOnce = addsUpVectors(op);
+    model.mayMergeInLaunch = findMergeableStream(model.kernel) == op;
   }
   for (Value argument : op.getStep().getArguments())
     define(argument, op, inner);
   addBlock(op.getStep().front(), inner);
   for (Value result : op.getResults())
-    define(result, op, scope);
+    if (unsigned variable = define(result, op, scope);
+        model.splittable == inner)
+      model.accumulators.push_back(variable);
 }
 
 void Digest::addIf(IfOp op, unsigned scope) {

@@ -2,6 +2,7 @@
 
 #include "ncd/Dialect/Diagram/Analysis/Cost/KernelMapping.h"
 
+#include "Merges.h"
 #include "Positions.h"
 #include "Scans.h"
 #include "ncd/Dialect/Diagram/Analysis/Pieces.h"
@@ -47,6 +48,8 @@ Outline::Place Outliner::locate(unsigned scope) const {
 }
 
 void Outliner::addGrid() {
+  if (binding.mergesInLaunch())
+    outline.grid.push_back({binding.splits, true, Outline::GridAxis::Uneven});
   for (unsigned dim : model.scopes.front().dims) {
     const KernelModel::Dim &entry = model.dims[dim];
     outline.grid.push_back(
@@ -229,6 +232,11 @@ void Outliner::addTransfers() {
     if (transfer.back)
       buffer.life = {transfer.position, transfer.position};
     buffer.engine = findEngine(transfer);
+    // No producer knows which block of a split will finish it.
+    if (binding.mergesInLaunch() && isInFinish(model, transfer)) {
+      buffer.conditional |= transfer.scope == 0;
+      buffer.engine = std::min(buffer.engine, Engine::Async);
+    }
     buffer.byColumn =
         !group.empty() && llvm::is_contained(transfer.dims, group.back());
     buffer.byRow =

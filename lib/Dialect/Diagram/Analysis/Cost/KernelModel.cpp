@@ -94,6 +94,8 @@ std::optional<Binding> KernelModel::getBinding() const {
   binding.cluster = op.getParameter("cluster").value_or(binding.cluster);
   if (splittable != none)
     binding.splits = op.getParameter("splits").value_or(binding.splits);
+  if (mayMergeInLaunch)
+    binding.launches = op.getParameter("launches").value_or(binding.launches);
   return binding;
 }
 

@@ -214,10 +214,7 @@ void Predictor::addTime() {
                         ? Regime::Compute
                         : Regime::Bandwidth;
   if (binding.splits > 1)
-    result.seconds +=
-        gpu.launchSeconds + mergeBytes / gpu.dramBytesPerSecond +
-        (2 + double(binding.splits) / (model.mergesManyAtOnce ? 32 : 1)) *
-            gpu.loadLatencyClocks / gpu.clockHz;
+    addMerge();
 }
 
 /// A part takes its turn, goes to L2 and is announced before the next block's

@@ -79,6 +79,7 @@ struct Predictor {
   double getComputeClocks() const;
   double getStallClocks(double busyClocks) const;
   void addTime();
+  void addMerge();
   void addChains();
 };
 

@@ -2,6 +2,7 @@
 
 #include "ncd/Dialect/Diagram/Analysis/Cost/Resources.h"
 
+#include "Merges.h"
 #include "Scans.h"
 
 #include "ncd/Mapping/Products.h"
@@ -156,6 +157,12 @@ void Allocator::countRegisters() {
       result.registers += int64_t(getRegisters(model.variables[product.lhs]));
       result.overlapped = true;
     }
+  if (binding.mergesInLaunch()) {
+    PartBatches batches = getPartBatches(model, binding);
+    result.registers =
+        std::max(result.registers, (batches.size + 1) * batches.registers +
+                                       warpgroupOverhead.beside);
+  }
 }
 
 /// Outside a loop, ptxas spends spare registers on interleaving a thread's

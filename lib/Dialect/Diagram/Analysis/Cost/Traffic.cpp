@@ -1,6 +1,7 @@
 //===- Traffic.cpp - What a kernel's transfers cost -----------------------===//
 
 #include "Covers.h"
+#include "Merges.h"
 #include "Positions.h"
 #include "Predictor.h"
 #include "Totals.h"
@@ -96,10 +97,13 @@ void Predictor::addTransfers() {
   for (size_t index = 0; index < model.transfers.size(); ++index) {
     const KernelModel::Transfer &transfer = model.transfers[index];
     const KernelModel::Variable &variable = model.variables[transfer.variable];
-    if (transfer.back && getRepeats(transfer.scope) > 1)
+    double repeats = binding.mergesInLaunch() && isInFinish(model, transfer)
+                         ? 1
+                         : getRepeats(transfer.scope);
+    if (transfer.back && repeats > 1)
       continue;
-    double bytes = counts.elements[index] * double(variable.elementBytes) *
-                   getRepeats(transfer.scope);
+    double bytes =
+        counts.elements[index] * double(variable.elementBytes) * repeats;
     TransferChoice choice = mapping.getTransfer(index);
     bool bulk = choice.engine == Engine::Tma && !transfer.back;
     double elements = model.getElements(variable, binding);
@@ -175,9 +179,7 @@ void Predictor::addTransfers() {
   }
   if (binding.splits == 1)
     return;
-  for (Type type : model.scopes[model.splittable].op->getResultTypes())
-    mergeBytes +=
-        model.sizes.getBytes(cast<ArrayType>(type)) * double(binding.splits);
+  mergeBytes = countPartBytes(model, binding);
   result.writeBytes += mergeBytes;
   wireBytes += mergeBytes;
   linkBytes += mergeBytes;

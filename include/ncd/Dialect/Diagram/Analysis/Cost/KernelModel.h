@@ -15,7 +15,10 @@ struct Binding {
   /// By position in `KernelModel::parameters`.
   llvm::SmallVector<int64_t, 4> sizes;
   int64_t warps = 4, stages = 1, splits = 1, cluster = 1;
+  /// Whether a split's own last block merges it, or a second kernel.
+  int64_t launches = 2;
 
+  bool mergesInLaunch() const { return splits > 1 && launches == 1; }
   bool operator==(const Binding &) const = default;
 };
 
@@ -171,8 +174,11 @@ struct KernelModel {
   std::vector<Work> work;
   /// The stream that `splits` shares among blocks, if there is one.
   unsigned splittable = none;
-  /// Whether a step of its merge takes many parts.
-  bool mergesManyAtOnce = false;
+  /// The variables that are its results.
+  llvm::SmallVector<unsigned, 4> accumulators;
+  /// Whether a step of a kernel that merges it takes many parts, and whether it
+  /// can do without that kernel.
+  bool mergesManyAtOnce = false, mayMergeInLaunch = false;
   /// The group's last dims, along which blocks add to one place in turn.
   std::optional<size_t> chainedDims;
   bool tf32 = false;

@@ -29,7 +29,7 @@ struct Prediction {
   /// two.
   double tensorSeconds = 0, computeSeconds = 0, transferSeconds = 0;
   double stallSeconds = 0;
-  /// All of that and the launch; with `splits`, also the kernel that merges.
+  /// All of that and the launch; with `splits`, also any kernel that merges.
   double seconds = 0;
   double joules = 0;
   Regime regime = Regime::Overhead;
