@@ -49,6 +49,7 @@ private:
   bool mayLengthen(unsigned axis) const;
   bool isContiguous(const Operand &operand, AxisSet side) const;
   std::optional<Packing> choosePacking(const Operand &operand, AxisSet sliding);
+  void addScales(Term sum, KernelOp kernel);
 
   Graph &graph;
   SmallVector<Term> terms;
@@ -160,8 +161,48 @@ std::optional<Packing> Planner::choosePacking(const Operand &operand,
   return std::nullopt;
 }
 
+/// In `Σ_g (Σ_k x[m, g, k]·w[n, g, k])·scale[m, g]`, a step needs a column of
+/// the scales. With `g` first that is a row, which a producer can load.
+void Planner::addScales(Term sum, KernelOp kernel) {
+  SmallVector<Term> products, loads;
+  auto add = [&](Term term) {
+    if (term->kind == TermNode::Contract)
+      products.push_back(term);
+    else if (term->kind == TermNode::Load && term->operands.empty())
+      loads.push_back(term);
+    return false;
+  };
+  for (Term factor : sum->operands)
+    containsTerm(factor, add,
+                 [](Term term) { return term->kind == TermNode::Scalar; });
+  for (Term product : products)
+    for (Term load : loads) {
+      AxisSet left = (*product)[0]->axes & product->axes;
+      AxisSet right = (*product)[1]->axes & product->axes;
+      AxisSet own = load->axes & (left ^ right);
+      ArrayRef<Axis> dims = arrayTypeOf(load->source).getAxes();
+      if (dims.size() < 2 || load->source == kernel.getUpdated() || !own ||
+          (own != (left & ~right) && own != (right & ~left)) ||
+          !(graph.getAxesOf(load->indices.back()) & left & right & sum->over))
+        continue;
+      int64_t width = Operand{load}.getWidth();
+      Axis rows = dims.end()[-2];
+      std::optional<unsigned> axis = findRun(load->indices.end()[-2], width);
+      if (!axis || !has(own, *axis) ||
+          (!rows.isDynamic() && rows.size % width != 0))
+        continue;
+      Packing packing{llvm::to_vector(llvm::seq<unsigned>(dims.size())), *axis,
+                      rows.size};
+      std::rotate(packing.order.begin(), packing.order.end() - 1,
+                  packing.order.end());
+      packings.try_emplace(load->source, packing);
+    }
+}
+
 void Planner::run(KernelOp kernel) {
   for (Term product : terms) {
+    if (product->isReduction())
+      addScales(product, kernel);
     if (product->kind != TermNode::Contract)
       continue;
     flops += 2 * countElements(graph, product->axes | product->over);
