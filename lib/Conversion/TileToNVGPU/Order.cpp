@@ -7,6 +7,7 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 #include "mlir/Transforms/RegionUtils.h"
 
@@ -93,5 +94,59 @@ void ncd::tile::delayMatricesOfVectors(Operation *kernel) {
             return branch->isBeforeInBlock(block->findAncestorOpInBlock(*user));
           }))
         op.moveAfter(branch);
+  }
+}
+
+/// The op that makes a matrix for `branch` alone, from one that outlives it.
+static Operation *findPassingMatrix(scf::IfOp branch) {
+  Operation *op = branch.thenYield().getOperand(0).getDefiningOp();
+  Block *block = branch->getBlock();
+  auto isLater = [&](Operation *user) {
+    user = block->findAncestorOpInBlock(*user);
+    return user && branch->isBeforeInBlock(user);
+  };
+  auto outlives = [&](Value operand) {
+    return llvm::any_of(operand.getUsers(), isLater);
+  };
+  auto isInside = [&](Operation *user) {
+    return user->getParentOp() == branch;
+  };
+  return op && op->getBlock() == block && ncd::tile::isElementwiseOnTiles(op) &&
+                 llvm::all_of(op->getUsers(), isInside) &&
+                 llvm::any_of(op->getOperands(), outlives)
+             ? op
+             : nullptr;
+}
+
+void ncd::tile::reduceInBranches(Operation *kernel) {
+  SmallVector<scf::IfOp> branches;
+  kernel->walk([&](scf::IfOp branch) {
+    if (branch.getNumResults() == 1 && branch->hasOneUse() &&
+        isa<FoldOp, ReduceOp>(*branch->user_begin()) &&
+        branch->user_begin()->getBlock() == branch->getBlock() &&
+        getShape(branch.getType(0)).size() == 2)
+      branches.push_back(branch);
+  });
+  for (scf::IfOp branch : branches) {
+    Operation *maker = findPassingMatrix(branch);
+    Operation *reduction = *branch->user_begin();
+    if (!maker)
+      continue;
+    for (Block *block : {branch.thenBlock(), branch.elseBlock()}) {
+      Operation *yield = block->getTerminator();
+      OpBuilder builder(yield);
+      Operation *own = builder.clone(*reduction);
+      own->setOperand(0, yield->getOperand(0));
+      yield->setOperand(0, own->getResult(0));
+      // As late as can be, or LLVM would hoist it out of both again.
+      for (Operation &op : llvm::make_early_inc_range(*block))
+        if (llvm::is_contained(op.getOperands(), maker->getResult(0)))
+          op.replaceUsesOfWith(maker->getResult(0),
+                               OpBuilder(&op).clone(*maker)->getResult(0));
+    }
+    branch.getResult(0).setType(reduction->getResult(0).getType());
+    reduction->replaceAllUsesWith(branch);
+    reduction->erase();
+    maker->erase();
   }
 }

@@ -16,6 +16,11 @@ void finishElementsInTurn(mlir::Operation *function);
 /// alone move behind it, so that they take no registers until they are used.
 void delayMatricesOfVectors(mlir::Operation *kernel);
 
+/// A branch that masks a matrix only for a reduction takes in that reduction,
+/// and the op that makes the matrix. It then needs no registers beside its
+/// source.
+void reduceInBranches(mlir::Operation *kernel);
+
 } // namespace ncd::tile
 
 #endif // NCD_LIB_CONVERSION_TILETONVGPU_ORDER_H

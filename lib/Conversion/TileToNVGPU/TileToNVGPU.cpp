@@ -334,6 +334,7 @@ LogicalResult Outliner::run() {
   if (failed(checkDistributable(kernel)))
     return failure();
   delayMatricesOfVectors(kernel);
+  reduceInBranches(kernel);
   OpBuilder builder(host.getContext());
   function = LLVM::LLVMFuncOp::create(
       builder, kernel.getLoc(),
