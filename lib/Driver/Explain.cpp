@@ -5,6 +5,7 @@
 #include "ncd/Conversion/DiagramToLinalg/DiagramToLinalg.h"
 #include "ncd/Conversion/LinalgToTile/LinalgToTile.h"
 #include "ncd/Dialect/Diagram/Analysis/Derivation.h"
+#include "ncd/Dialect/Diagram/Analysis/Replacements.h"
 #include "ncd/Dialect/Tile/IR/Tile.h"
 #include "ncd/Dialect/Tile/Transforms/Passes.h"
 #include "ncd/Schedule/Text.h"
@@ -119,6 +120,24 @@ static SetVector<StringAttr> getDynamicAxes(func::FuncOp function) {
   return axes;
 }
 
+static SmallVector<Replacement> getReplacements(func::FuncOp function) {
+  FailureOr<AxisSizes> sizes = AxisSizes::compute(function);
+  return failed(sizes) ? SmallVector<Replacement>()
+                       : findReplacements(function, *sizes);
+}
+
+static Section describeReplacements(func::FuncOp function) {
+  Section section{"In place"};
+  for (auto [argument, result, obstacle] : getReplacements(function))
+    section.lines.push_back(
+        obstacle.empty()
+            ? text("result {0} is written over argument {1}", result,
+                   argument.getArgNumber())
+            : text("result {0} cannot be written over argument {1}: {2}",
+                   result, argument.getArgNumber(), obstacle));
+  return section;
+}
+
 void Explanation::print(raw_ostream &os) const {
   const Gpu &gpu = scheduled.gpu;
   func::FuncOp function = getEntry(*scheduled.module);
@@ -136,6 +155,8 @@ void Explanation::print(raw_ostream &os) const {
     for (const Section &section : describeKernel(index))
       printSection(os << "\n", section, 2);
   }
+  if (Section section = describeReplacements(function); !section.lines.empty())
+    printSection(os << "\n", section, 0);
   printSection(os << "\n", describeTotal(), 0);
   if (std::vector<std::string> notes = getDerivation(function); !notes.empty())
     printSection(os << "\n",
@@ -277,6 +298,12 @@ json::Object Explanation::toJSON() const {
   json::Array list;
   for (auto [choice, cost] : llvm::zip(scheduled.choices, kernels))
     list.push_back(ncd::toJSON(choice, cost));
+  func::FuncOp function = getEntry(*scheduled.module);
+  json::Array inPlace;
+  for (auto [argument, result, obstacle] : getReplacements(function))
+    if (obstacle.empty())
+      inPlace.push_back(json::Object{{"argument", argument.getArgNumber()},
+                                     {"result", result}});
   const Gpu &gpu = scheduled.gpu;
   json::Object object{
       {"version", Plan::version},
@@ -285,6 +312,7 @@ json::Object Explanation::toJSON() const {
                            {"sms", gpu.sms}}},
       {"seconds", seconds},
       {"workspace_bytes", toCount(findWorkspaceBytes(scheduled))},
+      {"in_place", std::move(inPlace)},
       {"kernels", std::move(list)}};
   if (const UnfusedCost &unfused = scheduled.unfused; unfused.kernels)
     object["unfused"] = json::Object{{"kernels", unfused.kernels},

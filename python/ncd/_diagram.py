@@ -130,19 +130,22 @@ class Diagram:
     def _flatten(self, options: Options) -> _Flat:
         return _flatten({**self._options, **check_options(options)}, self._find_gpu)
 
-    def _with(self, options: Options) -> _Flat:
-        """The options, with the winner of a tuning under them in their place."""
-        key = f"tuned {self._key(self._flatten(options))}"
-        winner = self._winners.get(key) or _cache.find(key)
-        return self._flatten({**options, **json.loads(winner or b"{}")})
+    def _tuned_key(self, flat: _Flat) -> str:
+        return f"tuned {self._key(flat)}"
+
+    def _with(self, options: Options) -> tuple[_Flat, bool]:
+        """The options, with the winner of a tuning under them, and whether there is one."""
+        key = self._tuned_key(flat := self._flatten(options))
+        if winner := self._winners.get(key) or _cache.find(key):
+            return self._flatten({**options, **json.loads(winner)}), True
+        return flat, False
 
     def compile(self, **options: Unpack[Options]) -> Program:
         """Compiles, unless the disk cache has the result."""
-        flat = self._with(options)
-        if {**self._options, **options}.get("tune") and str(flat) == str(self._flatten(options)):
-            if self._find_gpu():
-                self.tune(**options)
-                flat = self._with(options)
+        flat, is_tuned = self._with(options)
+        if options.get("tune", self._options.get("tune")) and not is_tuned and self._find_gpu():
+            self.tune(**options)
+            flat, _ = self._with(options)
 
         def build() -> bytes:
             find_libdevice()
@@ -168,7 +171,7 @@ class Diagram:
         log, text = outputs_of(_core.tune(self._text, flat, device, candidates))
         # The cuts, and so the kernels that a schedule names, depend on the sizes.
         data = {**json.loads(text), "tuned_for": sizes}
-        key = f"tuned {self._key(self._flatten(options))}"
+        key = self._tuned_key(self._flatten(options))
         self._winners[key] = _cache.store(key, json.dumps({"schedule": data}).encode)
         return Explanation(log, data)
 
@@ -185,7 +188,7 @@ class Diagram:
         self, sizes: Mapping[str, int], examples: Mapping[str, Any], options: Options
     ) -> Explanation:
         given = [(name, _list_integers(name, array)) for name, array in examples.items()]
-        flat = _core.Options(*self._with(options))
+        flat = _core.Options(*self._with(options)[0])
         text, data = outputs_of(_core.explain(self._text, flat, sorted(sizes.items()), given))
         return Explanation(text, json.loads(data))
 
@@ -193,5 +196,5 @@ class Diagram:
         self, *, scheduled: bool = False, open: bool = False, **options: Unpack[Options]
     ) -> Drawing:
         """The math, or with `scheduled` its kernels. `open` draws sub-diagrams in place."""
-        flat = _core.Options(*self._with(options))
+        flat = _core.Options(*self._with(options)[0])
         return Drawing(outputs_of(_core.draw(self._text, flat, scheduled, open))[0])

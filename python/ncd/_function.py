@@ -72,8 +72,6 @@ class Function:
 
     #: False if the number of its arguments or results depends on the first arguments.
     _is_declared = True
-    #: The numbers of the arguments that a scatter may overwrite, if they are dense.
-    _in_place: Sequence[int] = ()
 
     def __init__(
         self, body: Callable[..., Any], signature: Signature, options: Options, name: str = ""
@@ -194,6 +192,10 @@ class Function:
                 raise error(message, result._node.place)
         return [x.transpose(names)._node for x, names in zip(results, declared, strict=True)]
 
+    def _mark(self, storages: Sequence[Storage]) -> Mapping[int, str]:
+        """The attributes of some arguments, by their numbers."""
+        return {}
+
     def _trace(self, storages: Sequence[Storage], settings: Settings) -> Diagram:
         arrays, buffers, sizes = [], [], []
         with traced_from(self._place):
@@ -205,8 +207,8 @@ class Function:
                 buffers.append((title, buffer))
                 sizes += [(f"{title}_{axis}", size_argument(axis)) for axis in told]
         results = self._apply(arrays, thaw(settings))
-        in_place = [arrays[number] for number in self._in_place]
-        text = print_function(self._name, buffers + sizes, results, self._place, in_place)
+        marks = self._mark(storages)
+        text = print_function(self._name, buffers + sizes, results, self._place, marks)
         return Diagram(text, **self._options)
 
     def _compile(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -164,16 +164,16 @@ def print_function(
     arguments: Sequence[tuple[str, Node]],
     results: Sequence[Node],
     place: Place,
-    in_place: Container[Node] = (),
+    marks: Mapping[int, str] = {},
 ) -> str:
-    """A scatter may overwrite the arguments `in_place`."""
+    """`marks` has the attributes of some arguments, by their numbers."""
     nodes = _in_order(results)
     names = {node: f"%arg{number}" for number, (_, node) in enumerate(arguments)}
     _check_names([*names, *nodes])
     known = {axis for node in names for axis in node.axes}
     heading = ", ".join(
-        f"{names[node]}: {node.type}{' {ncd.in_place}' * (node in in_place)} loc({quote(title)})"
-        for title, node in arguments
+        f"{names[node]}: {node.type}{f' {{{marks[n]}}}' if n in marks else ''} loc({quote(title)})"
+        for n, (title, node) in enumerate(arguments)
     )
     types = ", ".join(node.type for node in results)
     lines = [f"func.func @{spell(name)}({heading}) -> ({types}) {{"]

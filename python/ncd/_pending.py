@@ -35,6 +35,17 @@ class Use(NamedTuple):
         return overlaps and (self.written or other.written)
 
 
+def find_overlapped(uses: Sequence[Use]) -> list[int]:
+    """The numbers of the written arrays that share an address with any other."""
+    spans = sorted((*use, number) for number, use in enumerate(uses) if use.start < use.stop)
+    found, reach = [], 0
+    for place, (start, stop, written, number) in enumerate(spans, 1):
+        if written and (start < reach or (place < len(spans) and spans[place][0] < stop)):
+            found.append(number)
+        reach = max(reach, stop)
+    return sorted(found)
+
+
 class _Call(NamedTuple):
     #: The stream, with the thread, since one handle names every thread's own default stream.
     queue: tuple[Device, int, int]

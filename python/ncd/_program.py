@@ -17,7 +17,7 @@ from ._core import Device, Error
 from ._dtypes import DType
 from ._ir import error
 from ._operands import ALIGNMENT, HOST, Layout, Library, library_of
-from ._pending import Use
+from ._pending import Use, find_overlapped
 from ._storage import Binding, is_row_major, span
 
 #: How many sets of shapes a callable keeps launches for.
@@ -116,15 +116,14 @@ class Launch:
 
     def _uses(self, addresses: Sequence[int]) -> list[Use]:
         """For the addresses of the arguments, and then of the results that there are so far."""
-        spans = [*map(span, self._layouts), *map(range, self._bytes[self._first_result :])]
         return [
             Use(at + held.start, at + held.stop, n in self._written or n >= len(self._layouts))
-            for n, (at, held) in enumerate(zip(addresses, spans, strict=False))
+            for n, (at, held) in enumerate(zip(addresses, self._spans, strict=False))
         ]
 
-    def _overlaps(self, addresses: Sequence[int], number: int) -> bool:
-        others = self._uses(addresses)
-        return any(map(others.pop(number).conflicts, others))
+    @functools.cached_property
+    def _spans(self) -> list[range]:
+        return [*map(span, self._layouts), *map(range, self._bytes[self._first_result :])]
 
     def _check_written(
         self, arguments: Sequence[Any], addresses: list[int], owners: list[object]
@@ -132,8 +131,8 @@ class Launch:
         for number in self._written:
             if not self._library.prepare_to_write(arguments[number], owners[number]):
                 raise error(f"argument {number} is updated in place, but is read-only")
-            if self._overlaps(addresses, number):
-                raise error(f"argument {number} is updated in place, but overlaps another")
+        if overlapped := find_overlapped(self._uses(addresses)):
+            raise error(f"argument {overlapped[0]} is updated in place, but overlaps another")
 
     def _borrow_results(
         self, given: Sequence[Any], arguments: list[int], owners: list[object], stream: int
@@ -154,7 +153,7 @@ class Launch:
                 raise error("an array of `out` is read-only, or lends only a copy of itself")
             starts.append(start)
             owners.append(owner)
-            if self._overlaps(arguments + starts, -1):
+            if find_overlapped(self._uses(arguments + starts)):
                 raise error("an array of `out` overlaps an argument or another result")
         return starts
 

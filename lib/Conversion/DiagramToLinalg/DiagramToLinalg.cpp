@@ -6,6 +6,7 @@
 #include "ncd/Conversion/DiagramToTiles/DiagramToTiles.h"
 #include "ncd/Dialect/Diagram/Analysis/AxisSizes.h"
 #include "ncd/Dialect/Diagram/Analysis/AxisUses.h"
+#include "ncd/Dialect/Diagram/Analysis/Replacements.h"
 #include "ncd/Dialect/Diagram/Build/AxisNames.h"
 #include "ncd/Dialect/Diagram/Transforms/Decompose.h"
 #include "ncd/Runtime/Limits.h"
@@ -46,6 +47,7 @@ private:
   Value evaluate(AffineExpr size);
   std::string describe(AffineExpr size) const;
   void addSizes();
+  void shareBuffers();
   Value getTensor(Value array);
   Value getBuffer(Value array);
   LogicalResult lower(KernelOp kernel);
@@ -169,6 +171,19 @@ void FunctionLowering::addSizes() {
   forEachAxisName(source, addSize);
 }
 
+/// Gives each result that is written in place the buffer of its argument.
+void FunctionLowering::shareBuffers() {
+  for (auto [argument, number, obstacle] : findReplacements(source, sizes)) {
+    if (!obstacle.empty())
+      continue;
+    target.setArgAttr(argument.getArgNumber(), "ncd.in_place", b.getUnitAttr());
+    Value buffer = bufferization::ToBufferOp::create(b, getBufferType(argument),
+                                                     tensors.at(argument));
+    buffers[argument] = buffer;
+    buffers[source.front().getTerminator()->getOperand(number)] = buffer;
+  }
+}
+
 Value FunctionLowering::getTensor(Value array) {
   Value &tensor = tensors[array];
   if (!tensor)
@@ -198,14 +213,13 @@ LogicalResult FunctionLowering::lower(KernelOp kernel) {
     for (Axis axis : axesOf(result))
       if (axis.isDynamic())
         extents.push_back(getExtent(axis.name));
-    Value updated = kernel.getUpdated(), buffer;
-    if (!updated)
-      buffer = memref::AllocOp::create(b, getBufferType(result), extents);
-    else if (updated.getDefiningOp())
-      buffer = buffers.at(updated);
-    else
+    Value updated = kernel.getUpdated();
+    Value buffer = buffers.lookup(updated ? updated : result);
+    if (!buffer && updated)
       buffer = bufferization::ToBufferOp::create(b, getBufferType(result),
                                                  tensors.at(updated));
+    else if (!buffer)
+      buffer = memref::AllocOp::create(b, getBufferType(result), extents);
     if (auto store = dyn_cast<TransferBackOp>(*name.user_begin());
         store && store.adds()) {
       Value zero =
@@ -263,6 +277,7 @@ LogicalResult FunctionLowering::lower(Operation *op) {
 LogicalResult FunctionLowering::run() {
   addArguments();
   addSizes();
+  shareBuffers();
   for (Operation &op : source.front())
     if (failed(lower(&op)))
       return failure();
@@ -278,7 +293,7 @@ static LogicalResult lowerFunction(func::FuncOp function) {
              << argument.getType();
   FailureOr<AxisSizes> sizes = AxisSizes::compute(function);
   OwningOpRef<func::FuncOp> target = function.cloneWithoutRegions();
-  if (failed(sizes) ||
+  if (failed(sizes) || failed(checkReplacements(function)) ||
       failed(FunctionLowering(function, *target, *sizes).run()))
     return failure();
   OpBuilder(function).insert(target.release());

@@ -26,6 +26,7 @@ from ._progress import announced
 from ._random import random_decompositions
 from ._regions import take_regions
 from ._tensor import tensors_of
+from ._updates import keeping_apart
 
 #: The modes in which Inductor too uses CUDA graphs.
 _REPLAYING = "reduce-overhead", "max-autotune"
@@ -99,4 +100,5 @@ class Backend:
         return next((d for d in devices if d.type == "cuda"), torch.device("cpu"))
 
     def _build(self, partition: Partition, graph: fx.GraphModule) -> Boxed:
-        return unwrapping(partition.build(announced(partition)).forward, graph.graph)
+        run = partition.build(announced(partition)).forward
+        return unwrapping(keeping_apart(run, graph.graph), graph.graph)

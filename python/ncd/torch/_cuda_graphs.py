@@ -10,7 +10,7 @@ from torch import fx
 from torch._guards import TracingContext
 
 from ._cotangents import Boxed
-from ._layout import has_gaps
+from ._layout import copy_of, has_gaps
 from ._recording import memory_of
 from ._tensor import tensors_of
 from ._updates import is_write_back
@@ -21,15 +21,11 @@ _MOST_GRAPHS = 8
 _MOST_SEEN = 64
 
 
-def _copy(tensor: torch.Tensor) -> torch.Tensor:
-    return tensor.new_empty_strided(tensor.shape, tensor.stride()).copy_(tensor)
-
-
 class _Capture:
     """A run at fixed addresses. Inputs that move are copied in, and new results are copied out."""
 
     def __init__(self, run: Boxed, arguments: list[Any], moving: Collection[int]) -> None:
-        self._inputs = {place: _copy(arguments[place]) for place in moving}
+        self._inputs = {place: copy_of(arguments[place]) for place in moving}
         self._graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(self._graph, capture_error_mode="thread_local"):
             self._results = run([self._inputs.get(place, x) for place, x in enumerate(arguments)])
@@ -38,7 +34,7 @@ class _Capture:
         for place, tensor in self._inputs.items():
             tensor.copy_(arguments[place])
         self._graph.replay()
-        return [_copy(x) if place in new else x for place, x in enumerate(self._results)]
+        return [copy_of(x) if place in new else x for place, x in enumerate(self._results)]
 
 
 def replaying(run: Boxed, graph: fx.Graph) -> Boxed:

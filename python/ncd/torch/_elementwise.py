@@ -9,6 +9,7 @@ from typing import Any
 
 import sympy
 import torch
+from torch._inductor import inductor_prims  # noqa: F401 - it defines prims::fma
 
 from .._array import Array, Operand, binary, real
 from .._dtypes import DType, as_dtype
@@ -100,6 +101,12 @@ def _add(op: Op, a: Any, b: Any, alpha: Any = 1) -> Array:
 @rule("sub.Tensor sub.Scalar")
 def _subtract(op: Op, a: Any, b: Any, alpha: Any = 1) -> Array:
     return as_array(op, _term(op, a)) - scaled(_term(op, b), _term(op, alpha))
+
+
+@rule("prims::fma")
+def _multiply_add(op: Op, a: Any, b: Any, c: Any) -> Array:
+    """Dynamo spells `addcmul_` with it."""
+    return _multiply(op, a, b) + _term(op, c)
 
 
 @rule("pow.Tensor_Scalar pow.Tensor_Tensor pow.Scalar")

@@ -19,16 +19,18 @@ from typing_extensions import Unpack
 
 from .._core import Error
 from .._diagram import Options
-from .._dtypes import as_dtype
+from .._dtypes import DType, as_dtype
+from .._function import Function, Signature
 from .._ir import error
-from .._operands import HOST, Layout
+from .._operands import HOST, Layout, Spec
 from ._backend import Backend
 from ._cotangents import Boxed
 from ._part import Part
 from ._partition import Partition
-from ._plan import Plan
+from ._plan import COPIES_BACK, Plan
 from ._progress import working_on
 from ._tensor import hints, tensors_of
+from ._updates import write_back
 
 _META = torch.device("meta")
 
@@ -65,11 +67,15 @@ class _Memory:
 
 
 class _Watcher(fx.Interpreter):  # type: ignore[misc]
-    def __init__(self, module: fx.GraphModule, memory: _Memory) -> None:
+    def __init__(
+        self, module: fx.GraphModule, memory: _Memory, copy_back: Callable[[torch.Tensor], None]
+    ) -> None:
         super().__init__(module)
-        self._memory, self.extra_traceback = memory, False
+        self._memory, self._copy_back, self.extra_traceback = memory, copy_back, False
 
     def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
+        if target is write_back and args[0] is not args[1] and args[0].numel():
+            self._copy_back(args[0])
         results = target(*args, **kwargs)
         self._memory.add(results, (args, kwargs))
         return results
@@ -84,6 +90,7 @@ class _Planner(Backend):
         self.gpu: dict[str, Any] = {}
         self.kernels: dict[str, list[Any]] = {"forward": [], "backward": []}
         self._explain = functools.cache(self._explain_part)
+        self._explain_copy = functools.cache(self._plan_copy)
 
     def _device(self, module: fx.GraphModule) -> torch.device:
         for node in module.graph.find_nodes(op="placeholder"):
@@ -96,6 +103,14 @@ class _Planner(Backend):
         with working_on(partition, part, "planning"):
             return part.function.explain(*layouts).data
 
+    def _plan_copy(self, size: int) -> list[Any]:
+        """PyTorch makes the copy, and is taken to need as long as ncd would."""
+        options: Options = {**self._options, "pins": {}, "sizes": {}}
+        options.pop("schedule", None)
+        copy = Function(lambda x: x, Signature.parse("i -> i"), options, "copy_back")
+        data = copy.explain(Spec([size], DType.i8)).data
+        return [{**kernel, "lines": [COPIES_BACK]} for kernel in data["kernels"]]
+
     def _build(self, partition: Partition, graph: fx.GraphModule) -> Boxed:
         def runner(part: Part) -> Callable[..., Any]:
             def plan(*arguments: Any) -> list[torch.Tensor]:
@@ -106,18 +121,21 @@ class _Planner(Backend):
                 data = self._explain(partition, part, *layouts)
                 self.gpu = data["gpu"]
                 self.kernels[partition.report.name] += data["kernels"]
+                reused = {x["result"]: operands[x["argument"]] for x in data["in_place"]}
                 results = [
-                    operands[part.updates[node]]
-                    if node in part.updates
-                    else _like(node.meta["val"])
-                    for node in part.outputs
+                    reused[number] if number in reused else _like(node.meta["val"])
+                    for number, node in enumerate(part.outputs)
                 ]
                 self.memory.add(results, operands, data["workspace_bytes"])
                 return results
 
             return plan
 
-        return _Watcher(partition.build(runner), self.memory).run  # type: ignore[no-any-return]
+        def copy_back(old: torch.Tensor) -> None:
+            self.kernels[partition.report.name] += self._explain_copy(old.nbytes)
+
+        watcher = _Watcher(partition.build(runner), self.memory, copy_back)
+        return watcher.run  # type: ignore[no-any-return]
 
 
 def _leaves(results: Iterable[torch.Tensor]) -> Iterator[torch.Tensor]:

@@ -50,6 +50,11 @@ def has_gaps(value: torch.Tensor) -> bool:
     return any(length != 1 and found != dense for length, found, dense in triples)
 
 
+def copy_of(tensor: torch.Tensor) -> torch.Tensor:
+    """With the same strides, even those of an axis of one element."""
+    return tensor.new_empty_strided(tensor.shape, tensor.stride()).copy_(tensor)
+
+
 def is_view(node: fx.Node) -> bool:
     return getattr(node.target, "is_view", False)
 

@@ -16,19 +16,30 @@ from .._diagram import Options
 from .._function import Function, Signature
 from .._ir import Node, traced_from
 from .._program import KEPT_LAUNCHES
+from .._storage import Dense, Storage
 from ._body import Body, argument_axes, argument_names, import_argument
 from ._checks import Checks, described_checks
 from ._layout import ResultLayout
 from ._rules import Op, place_of
+from ._scatters import is_write_into, write_into
 from ._tensor import Tensor, axis_name, hints, label, length_of
-from ._updates import write_into
 
 
 class _Arranged(Function):
     """Its body gives the results with their axes in order, under any names."""
 
+    #: For the numbers of some arguments: an attribute, and the order in memory that it holds for.
+    marks: Mapping[int, tuple[str, Sequence[int]]] = {}
+
     def _arrange(self, returned: Any) -> list[Node]:
         return [array._node for array in returned]
+
+    def _mark(self, storages: Sequence[Storage]) -> Mapping[int, str]:
+        return {
+            number: text
+            for number, (text, order) in self.marks.items()
+            if isinstance(storage := storages[number], Dense) and [*storage.order] == order
+        }
 
 
 class Part:
@@ -43,15 +54,12 @@ class Part:
         options: Options,
     ) -> None:
         """`updates` has the outputs that may overwrite an input, each with that input's number."""
-        self._body, self.outputs, self.updates = body, outputs, updates
+        self._body, self.outputs, self._updates = body, outputs, updates
         self.symbols = sorted({s for length in body.told for s in length.free_symbols}, key=str)
         # A call finds its device, and that it should give tensors, from its arguments.
         self._told = body.told or [sympy.Integer(1)] * (not body.inputs)
-        self._layouts = {
-            number: ResultLayout(node.meta["val"])
-            for number, node in enumerate(outputs)
-            if node not in updates
-        }
+        self._layouts = [ResultLayout(node.meta["val"]) for node in outputs]
+        self._scatters = [new for new, n in updates.items() if is_write_into(new, body.inputs[n])]
         self._device = outputs[0].meta["val"].device
         self._checks = Checks(described_checks(body.nodes, body.inputs), self._device)
         self._size_arguments = functools.lru_cache(KEPT_LAUNCHES)(self._make_size_arguments)
@@ -67,13 +75,20 @@ class Part:
         self._place = place_of(outputs[-1])
         with traced_from(self._place):
             self.function = _Arranged(self._trace, signature, {"sizes": planned, **options}, name)
-        self.function._in_place = list(updates.values())
+        self.function.marks = {
+            updates[node]: (
+                f"ncd.replaced_by = {number}" + ", ncd.in_place" * (node in self._scatters),
+                self._layouts[number].written,
+            )
+            for number, node in enumerate(outputs)
+            if node in updates
+        }
 
     def _trace(self, *arrays: Array) -> list[Array]:
         updated: dict[fx.Node, Array] = {}
 
         def update(op: Op, values: dict[fx.Node, Any]) -> Tensor:
-            updated[op.node] = write_into(arrays[self.updates[op.node]], op, values)
+            updated[op.node] = write_into(arrays[self._updates[op.node]], op, values)
             return import_argument(op.result, updated[op.node], op.lengths)
 
         def result(number: int, node: fx.Node) -> Array:
@@ -87,7 +102,7 @@ class Part:
             return whole.transpose([axis_name(place, tensor.shape) for place in order])
 
         with traced_from(self._place):
-            values = self._body.trace(arrays, special=dict.fromkeys(self.updates, update))
+            values = self._body.trace(arrays, special=dict.fromkeys(self._scatters, update))
             return [
                 *itertools.starmap(result, enumerate(self.outputs)),
                 *self._checks.trace(values),
@@ -109,6 +124,7 @@ class Part:
         results = results if isinstance(results, tuple) else (results,)
         if self._checks.count:
             self._checks.enforce(results[len(self.outputs) :])
-        for number, layout in self._layouts.items():
-            layout.apply(results[number])
+        for node, layout, result in zip(self.outputs, self._layouts, results, strict=False):
+            if node not in self._updates or result is not arguments[self._updates[node]]:
+                layout.apply(result)
         return results

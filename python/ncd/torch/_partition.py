@@ -26,7 +26,7 @@ from ._part import Part
 from ._random import DRAWS, draw_seeds, draw_seeds_at_once
 from ._rules import is_light, place_of
 from ._tensor import Length, Unsupported, tensor_inputs, tensors_of
-from ._updates import can_update, early_write_backs, is_write_back, write_back
+from ._updates import can_update, early_write_backs, is_write_back, is_written_view, write_back
 
 
 class Fallback(NamedTuple):
@@ -94,6 +94,9 @@ class Partition:
             return
         if is_write_back(node):
             roles.barriers.add(node)
+            if is_written_view(node, roles.views, roles.members):
+                roles.views.remove(node.args[1])
+                roles.members.add(node.args[1])
             return
         if node.target is operator.getitem:
             (source,) = node.all_input_nodes
@@ -121,8 +124,10 @@ class Partition:
 
     def _part(self, group: Group, written: Iterable[fx.Node]) -> Part:
         """`written` has the write-backs that may follow the part at once."""
-        pairs = (node.args[:2] for node in written if can_update(node, self._roles.members))
-        updates = {new: group.inputs.index(old) for old, new in pairs if old in group.inputs}
+        pairs = [node.args[:2] for node in written if can_update(node, self._roles.members)]
+        # The part needs the memory of such an input, even if it does not read it.
+        group.inputs.extend([old for old, _ in pairs if old not in group.inputs])
+        updates = {new: group.inputs.index(old) for old, new in pairs}
         if (key := (structure(*group), *map(updates.get, group.outputs))) not in self.parts:
             needed = set().union(*(self._needs[node] for node in group.nodes))
             body, name = Body(group.nodes, group.inputs, needed), self.report.name.split()[-1]
@@ -145,6 +150,11 @@ class Partition:
                 values[node] if place is None else graph.call_method("size", (values[node], place))
             )
 
+        def add_write_back(node: fx.Node) -> None:
+            if node not in values:
+                old, new = fx.map_arg(node.args[:2], values.get)
+                values[node] = graph.call_function(write_back, (old, new))
+
         steps = divide(self._module.graph, self._roles)
         for step, written in zip(steps, early_write_backs(steps), strict=True):
             if isinstance(step, Group):
@@ -155,9 +165,9 @@ class Partition:
                 for number, node in enumerate(step.outputs):
                     values[node] = graph.call_function(operator.getitem, (results, number))
                 for node in written:
-                    values[node] = graph.call_function(
-                        write_back, fx.map_arg(node.args[:2], values.get)
-                    )
+                    add_write_back(node)
+            elif is_write_back(step):
+                add_write_back(step)
             elif step not in values:
                 values[step] = graph.node_copy(step, values.__getitem__)
         return fx.GraphModule(self._module, graph)

@@ -13,6 +13,8 @@ from typing import Any
 
 from .._cache import write_atomically
 
+#: In place of the source line of a kernel that writes an input's new value back.
+COPIES_BACK = "(copies back)"
 _PASSES = "forward", "backward"
 _REGIMES = {"compute": "#3b74b8", "bandwidth": "#d9822b", "overhead": "#8a8a8a"}
 #: The printed form lists so many lines of the source.

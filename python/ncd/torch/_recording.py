@@ -15,7 +15,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 from ._body import accept
 from ._derivatives import MAY_NARROW, SPELLINGS, has_agreeing_derivative, stop_gradient
-from ._layout import has_gaps, is_view
+from ._layout import copy_of, has_gaps, is_view
 from ._random import DRAWS, is_seed
 from ._rules import RULES, is_light
 from ._tensor import Length, Unsupported, tensor_inputs, tensors_of, value_of
@@ -168,12 +168,8 @@ def _stand_in(example: torch.Tensor) -> torch.Tensor:
     tensor = torch.empty_strided(
         example.shape, example.stride(), dtype=example.dtype, device=example.device
     ).requires_grad_(example.requires_grad)
-    return tensor if has_gaps(tensor) or not tensor.requires_grad else _copy(tensor)
-
-
-def _copy(tensor: torch.Tensor) -> torch.Tensor:
     with torch.enable_grad():
-        return tensor.new_empty_strided(tensor.shape, tensor.stride()).copy_(tensor)
+        return tensor if has_gaps(tensor) or not tensor.requires_grad else copy_of(tensor)
 
 
 def _prune(graph: fx.Graph, results: Any) -> None:

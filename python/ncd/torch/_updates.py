@@ -1,40 +1,26 @@
 """Inputs that a graph changes.
 
-Such a graph computes an input's new value, and ends by writing that back. Where only some elements
-change, as in a cache, a part scatters them into the input itself, and nothing is left to write.
+Such a graph computes an input's new value, and ends by writing that back. If nothing after a part
+needs the old value, the part offers the compiler the input's memory for the new one. The compiler
+takes it where its kernels allow, and then nothing is left to write.
 """
 
 from __future__ import annotations
 
-import functools
 import math
-import operator
-import re
 from collections.abc import Container, Sequence
 from typing import Any
 
 import torch
 from torch import fx
 
-from .. import _ops
-from .._array import Array, Size, arange, position, ravel
-from .._math import where
-from ._body import arguments_of
-from ._derivatives import marked
+from .._pending import Use, find_overlapped
+from ._cotangents import Boxed
 from ._groups import Group
-from ._indexing import WRITES, Write, update_grid
-from ._layout import is_contiguous, is_view
-from ._movement import replaced, shifted, start_of
-from ._rules import Op
-from ._tensor import broadcast, length_of, summary, value_of
+from ._layout import copy_of, has_gaps, is_view
+from ._tensor import summary, value_of
 
 aten = torch.ops.aten
-
-#: Ops that replace a view of a tensor, each with the op that takes that view.
-_VIEWS = {
-    aten.slice_scatter.default: aten.slice.Tensor,
-    aten.select_scatter.default: aten.select.int,
-}
 
 
 def is_write_back(node: fx.Node) -> bool:
@@ -73,19 +59,6 @@ def _is_size(node: fx.Node) -> bool:
     return node.target in (aten.sym_size.int, aten.sym_stride.int, aten.sym_numel.default)
 
 
-def _is_write(node: fx.Node) -> bool:
-    if node.target in _VIEWS:
-        return True
-    accumulates = "index_put" in str(node.target) and any([*node.args[3:], *node.kwargs.values()])
-    return node.target in WRITES and "add" not in str(node.target) and not accumulates
-
-
-def _underlying(node: fx.Node) -> fx.Node:
-    while node.target is aten.alias.default:
-        node = node.args[0]
-    return node
-
-
 def _stays_inside(node: fx.Node, members: Container[fx.Node], but: fx.Node) -> bool:
     return all(
         user is but
@@ -96,84 +69,54 @@ def _stays_inside(node: fx.Node, members: Container[fx.Node], but: fx.Node) -> b
     )
 
 
+def _is_like_its_input(node: fx.Node) -> bool:
+    old, new = (value_of(x) for x in node.args[:2])
+    return old.layout == torch.strided and summary(old) == summary(new) and not has_gaps(old)
+
+
 def can_update(node: fx.Node, members: Container[fx.Node]) -> bool:
-    """Whether a write-back changes only some elements, and its source is seen only by parts."""
-    old, new = node.args[:2]
-    if (
-        not _is_write(new)
-        or _underlying(new.args[0]) is not old
-        or not is_contiguous(value_of(old))
-    ):
+    """Whether a write-back's source lies in memory as the input does, and only parts see it."""
+    return _is_like_its_input(node) and _stays_inside(node.args[1], members, node)
+
+
+def is_written_view(node: fx.Node, views: Container[fx.Node], members: Container[fx.Node]) -> bool:
+    """Whether a write-back's source is a view, as after `x.view(-1).add_(1)`, that a part had
+    better give than the tensor under it."""
+    source = node.args[1]
+    if source not in views or len(source.users) > 1 or not _is_like_its_input(node):
         return False
-    return summary(value_of(old)) == summary(value_of(new)) and _stays_inside(new, members, node)
+    while source in views and is_view(source):
+        source = source.args[0]
+    return source in members
 
 
-def _settings(node: fx.Node, first: int) -> list[Any]:
-    """The axis, the start and the step of a slice; or the axis and the index."""
-    given = [length_of(value_of(x)) if isinstance(x, fx.Node) else x for x in node.args[first:]]
-    if node.target in (aten.select.int, aten.select_scatter.default):
-        return given
-    dim, start, _, step = given + [0, 0, None, 1][len(given) :]
-    return [dim, start or 0, step]
+def _span(tensor: torch.Tensor, written: bool) -> Use:
+    start, size = tensor.data_ptr(), tensor.nbytes
+    if size and not tensor.is_contiguous():
+        reaches = ((n - 1) * step for n, step in zip(tensor.shape, tensor.stride(), strict=True))
+        size = (1 + sum(reaches)) * tensor.itemsize
+    return Use(start, start + size, written)
 
 
-def _find_write(op: Op, values: dict[fx.Node, Any]) -> Write:
-    node = op.node
-    arguments, keywords = arguments_of(node, values)
-    if node.target in WRITES:
-        return WRITES[node.target](op, *arguments, **keywords)
-    whole, part, inner = arguments[0], arguments[1], _underlying(node.args[1])
-    view = _underlying(inner.args[0]) if inner in values and _is_write(inner) else node
-    dim, start, *step = _settings(node, 2)
-    same = view.target is _VIEWS[node.target] and _settings(view, 1) == [dim, start, *step]
-    if same and _underlying(view.args[0]) is _underlying(node.args[0]):
-        positions, updates, _ = _find_write(Op(inner, op.lengths), values)
-    else:
-        positions = update_grid(op, part.shape)
-        updates = part.at(positions)
-    first, dim = start_of(op, start, whole.shape[dim]), dim % whole.rank
-    if not step:
-        return Write([*positions[:dim], first, *positions[dim:]], updates)
-    along = positions[dim] if step == [1] else positions[dim] * op.lengths.value(step[0])
-    return Write(replaced(positions, dim, shifted(along, first)), updates)
-
-
-def _is_steady(formula: str, axis: str) -> bool:
-    """Whether a formula is a positive multiple of an axis's position, plus something else."""
-    return bool(
-        re.fullmatch(
-            rf"\(*{axis}( \* [1-9]\d*\))?( [-+] (?:(?!\b{axis}\b| \* | mod |div).)*)?\)*", formula
-        )
-    )
-
-
-def _without_losers(positions: Sequence[Size], updates: Array) -> list[Size]:
-    """Of the updates that meet, all but the last go outside the tensor, where they are dropped."""
-    arrays = {place: at for place, at in enumerate(positions) if isinstance(at, Array)}
-    apart = {
-        at.axes[0]
-        for at in arrays.values()
-        if len(at.axes) == 1 and at._affine and _is_steady(at._affine, at.axes[0])
-    }
-    if not (items := [name for name in updates.axes if name not in apart]):
-        return list(positions)
-    others = {name: arange(f"{name}_other", updates.size(name)) for name in items}
-    keys = {place: at for place, at in arrays.items() if set(at.axes) & set(items)}
-    meet = [
-        at == at.at(fill=0, **{n: others[n] for n in at.axes if n in others})
-        for at in keys.values()
+def keeping_apart(run: Boxed, graph: fx.Graph) -> Boxed:
+    """No guard sees that two inputs overlap, if they did not when the graph was traced. An input
+    that changes is then copied first, so that the other keeps its values until the end."""
+    changed = {node.args[0] for node in graph.nodes if is_write_back(node)}
+    inputs = [
+        (place, node in changed)
+        for place, node in enumerate(graph.find_nodes(op="placeholder"))
+        if isinstance(x := value_of(node), torch.Tensor) and x.layout == torch.strided
     ]
-    is_later: Any = ravel(list(others.values())) > ravel(list(map(updates.index, items)))
-    loses = functools.reduce(operator.and_, meet, is_later).max(
-        [x.axes[0] for x in others.values()]
-    )
-    place = next(iter(keys), 0)
-    return replaced(positions, place, where(loses, -1, positions[place]))
 
+    def checked(arguments: list[Any]) -> Any:
+        numbers = find_overlapped([_span(arguments[place], written) for place, written in inputs])
+        pairs = []
+        for place, _ in map(inputs.__getitem__, numbers):
+            pairs.append((arguments[place], copy_of(arguments[place])))
+            arguments[place] = pairs[-1][1]
+        results = run(arguments)
+        for old, new in pairs:
+            old.copy_(new)
+        return results
 
-def write_into(argument: Array, op: Op, values: dict[fx.Node, Any]) -> Array:
-    """The result of `op`, as a scatter into a function's very argument."""
-    positions, updates, _ = _find_write(op, values)
-    updates = broadcast(updates.astype(argument.dtype), *positions)
-    at = dict(zip(argument.axes, map(position, _without_losers(positions, updates)), strict=True))
-    return marked(Array(_ops.scatter(argument._node, updates._node, at, add=False)), "ncd.distinct")
+    return checked if changed else run

@@ -99,19 +99,78 @@ def test_a_growing_length_does_not_recompile(compilations):
     assert counts[1:] == counts[1:2] * 5
 
 
-@pytest.mark.parametrize(
-    "make",
-    [
-        lambda weights: torch.optim.AdamW(weights, lr=0.1, foreach=True),
-        lambda weights: torch.optim.SGD(weights, lr=0.1, momentum=0.9, nesterov=True),
-    ],
-    ids=["adamw", "sgd"],
-)
-def test_an_optimizers_step(make, compilations):
-    backend, start = ncd.torch.Backend(), torch.randn(8, 6, 5)
+def moved(step, *arguments):
+    """The bytes that a step is predicted to read and to write, and those of its own memory."""
+    plan = ncd.torch.explain(step, *arguments).data
+    assert not plan["fallbacks"]
+    predictions = [kernel["predicted"] for kernel in plan["forward"]["kernels"]]
+    counts = (sum(x[f"global_{way}_bytes"] for x in predictions) for way in ("read", "write"))
+    return *counts, plan["peak_bytes"]
+
+
+#: Each with the number of times that it reads an array like `x`, or None if it needs a copy.
+CHANGES = {
+    "add": (lambda x, y: x.add_(y), 2),
+    "zero": (lambda x, y: x.zero_(), 0),
+    "view": (lambda x, y: x.view(-1).mul_(3), 1),
+    "softmax": (lambda x, y: x.copy_(x.softmax(-1)), 1),
+    "transposed": (lambda x, y: x.add_(x.T.clone()), None),
+    "first row": (lambda x, y: x.sub_(x[0].clone()), None),
+    "product": (lambda x, y: x.copy_(x @ y), None),
+}
+
+
+@pytest.mark.parametrize("name", CHANGES)
+def test_a_whole_input_changes_in_place_unless_a_kernel_could_tell(name):
+    change, reads = CHANGES[name]
+
+    def step(x, y):
+        change(x, y)
+
+    agrees(step, *(torch.randint(9, (48, 48)).float() for _ in range(2)))
+    x, y = (torch.empty(1024, 1024, device="meta") for _ in range(2))
+    read, written, peak = (count / x.nbytes for count in moved(step, x, y))
+    assert (written, peak) == ((2, 1) if reads is None else (1, 0))
+    assert reads in (None, read)
+
+
+def test_those_who_need_the_old_value_go_first():
+    def step(x, count):
+        count.add_(1)
+        total = x.sum(0)
+        x.mul_(count)
+        return total
+
+    agrees(step, torch.randn(70, 40), torch.tensor(2.0), dynamic=True)
+    x = torch.empty(4096, 512, device="meta")
+    assert moved(step, x, x.new_empty(()))[2] < x.nbytes / 4
+
+
+def test_inputs_that_overlap_only_in_a_later_call():
+    def step(x, y):
+        x.mul_(2)
+        return x.i0() + y
+
+    compiled, twin = (torch.compile(step, backend=name) for name in ("ncd", "aot_eager"))
+    for run in (compiled, twin):
+        run(torch.zeros(6), torch.zeros(6))
+    ours, theirs = torch.arange(8.0), torch.arange(8.0)
+    assert_close((compiled(ours[:6], ours[2:]), ours), (twin(theirs[:6], theirs[2:]), theirs))
+
+
+OPTIMIZERS = {
+    "adamw": lambda weights: torch.optim.AdamW(weights, lr=0.1, foreach=True),
+    "adam": lambda weights: torch.optim.Adam(weights, lr=0.1, foreach=False),
+    "sgd": lambda weights: torch.optim.SGD(weights, lr=0.1, momentum=0.9, nesterov=True),
+}
+
+
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_an_optimizers_step(name, compilations):
+    backend, start, make = ncd.torch.Backend(), torch.randn(4, 6, 5), OPTIMIZERS[name]
     ours, theirs = ([x.clone().requires_grad_() for x in start] for _ in range(2))
     steps = torch.compile(make(ours).step, backend=backend), make(theirs).step
-    for gradients in torch.randn(3, 8, 6, 5):
+    for gradients in torch.randn(3, 4, 6, 5):
         for weights, step in zip((ours, theirs), steps, strict=True):
             for weight, gradient in zip(weights, gradients, strict=True):
                 weight.grad = gradient.clone()
@@ -119,3 +178,10 @@ def test_an_optimizers_step(make, compilations):
     assert_close(ours, theirs)
     assert backend.reports and not any(report.fallbacks for report in backend.reports)
     assert len(compilations) <= 2
+
+    weight = torch.empty(2048, 2048, device="meta", requires_grad=True)
+    weight.grad, optimizer = torch.empty_like(weight), make([weight])
+    optimizer.step()
+    arrays = 2 if name == "sgd" else 3
+    expected = (arrays + 1) * weight.nbytes, arrays * weight.nbytes, 0
+    assert moved(optimizer.step) == pytest.approx(expected, rel=0.01)

@@ -1,4 +1,4 @@
-"""A decoding step as one CUDA graph, with the stand-in driver in place of PyTorch's CUDA."""
+"""Updates in place and CUDA graphs, with the stand-in driver in place of PyTorch's CUDA."""
 
 import contextlib
 import math
@@ -17,6 +17,7 @@ from ncd.torch import _cuda_graphs
 from ncd.torch._attention import _scaled_dot_product
 from ncd.torch._decompositions import decompositions
 from ncd.torch._partition import Partition
+from ncd.torch._updates import keeping_apart
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
 
@@ -68,8 +69,8 @@ class Gpu:
             with self.cuda.capture(self.stream) as graph.handle:
                 yield
 
-        def new_empty_strided(like, shape, _):
-            return self.allocate(shape, like.dtype)
+        def new_empty_strided(like, shape, strides):
+            return self.allocate(shape, like.dtype).as_strided(shape, strides)
 
         for owner, name, value in [
             (torch._C, "_cuda_getCurrentRawStream", lambda _: self.stream),
@@ -85,6 +86,14 @@ class Gpu:
             monkeypatch.setattr(owner, name, value, raising=False)
 
 
+def build(function, *examples):
+    with FakeTensorMode() as mode:
+        module = make_fx(torch.func.functionalize(function), decompositions())(
+            *map(mode.from_tensor, examples)
+        )
+    return Partition(module, "forward", {}, torch.device("cpu")).build().forward, module.graph
+
+
 def step(attention, q, k, keys, place):
     keys.index_copy_(2, place.clamp(0, 15), k)
     seen = torch.arange(16, device=q.device) <= place
@@ -93,11 +102,8 @@ def step(attention, q, k, keys, place):
 
 def test_a_decoding_step_updates_its_cache_in_place_and_is_replayed(cuda, monkeypatch):
     tokens, keys = torch.randn(5, 2, 1, 2, 1, 8), torch.zeros(1, 2, 16, 8)
-    with FakeTensorMode():
-        examples = *map(torch.empty, [(1, 2, 1, 8)] * 2 + [keys.shape]), torch.arange(1)
-        functional = torch.func.functionalize(lambda *given: step(_scaled_dot_product, *given))
-        module = make_fx(functional, decompositions())(*examples)
-    built = Partition(module, "forward", {}, torch.device("cpu")).build()
+    examples = *map(torch.empty, [(1, 2, 1, 8)] * 2 + [keys.shape]), torch.arange(1)
+    built = build(lambda *given: step(_scaled_dot_product, *given), *examples)
     calls = [(*token, keys, torch.tensor([place])) for place, token in enumerate(tokens)]
     expected = [step(F.scaled_dot_product_attention, *call)[0] for call in calls]
 
@@ -106,8 +112,30 @@ def test_a_decoding_step_updates_its_cache_in_place_and_is_replayed(cuda, monkey
     calls = [[gpu.upload(q), gpu.upload(k), cache, gpu.upload(place)] for q, k, _, place in calls]
     with monkeypatch.context() as patches:
         gpu.patch(patches)
-        run = _cuda_graphs.replaying(built.forward, module.graph)
+        run = _cuda_graphs.replaying(*built)
         results = [run(call)[0] for call in calls]
     assert cache.data_ptr() not in gpu.copied_to
     assert gpu.replays == len(tokens) - 1
     assert_close([*map(gpu.download, results), gpu.download(cache)], [*expected, keys])
+
+
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)], ids=["rows", "columns"])
+@pytest.mark.parametrize("overlap", [False, True], ids=["apart", "overlapping"])
+def test_a_whole_input_is_overwritten_unless_another_overlaps_it(cuda, monkeypatch, order, overlap):
+    def update(x, y):
+        x.add_(y)
+        return ()
+
+    def cut(memory):
+        return [memory[:24].permute(order), memory[8 if overlap else 24 :][:24].T]
+
+    values, gpu = torch.randn(48, 24), Gpu(cuda)
+    run = keeping_apart(*build(update, *(x.clone() for x in cut(values))))
+    memory = gpu.upload(values)
+    with monkeypatch.context() as patches:
+        gpu.patch(patches)
+        run(cut(memory))
+    assert bool(gpu.copied_to) == overlap
+    x, y = cut(values)
+    x.add_(y.clone())
+    assert_close(gpu.download(memory), values)

@@ -72,3 +72,28 @@ func.func @invariant(%number: f16, %steps: index) {
   }
   return
 }
+
+// A store over what the block has loaded waits for the other threads' loads.
+// CHECK-LABEL: func.func @in_place
+func.func @in_place(%a: memref<64x64xf16>, %b: memref<64x64xf16>, %count: memref<f32>) {
+  tile.kernel "k" grid() attributes {target = "sm_90a", warps = 4, stages = 2, sms = 2, shared_limit = 99000} {
+    // Each thread stores where it has loaded, or to another array.
+    // CHECK: tile.load
+    // CHECK-COUNT-2: tile.store
+    %x = tile.load %a at affine_map<(i, j) -> (i, j)> : memref<64x64xf16> -> !tile
+    tile.store %x to %a at affine_map<(i, j) -> (i, j)> : !tile -> memref<64x64xf16>
+    tile.store %x to %b at affine_map<(i, j) -> (j, i)> : !tile -> memref<64x64xf16>
+
+    // CHECK-NEXT: tile.barrier
+    // CHECK-NEXT: tile.store
+    tile.store %x to %a at affine_map<(i, j) -> (j, i)> : !tile -> memref<64x64xf16>
+
+    // Every thread loads a scalar.
+    // CHECK-NEXT: memref.load
+    // CHECK-NEXT: tile.barrier
+    // CHECK-NEXT: memref.store
+    %n = memref.load %count[] : memref<f32>
+    memref.store %n, %count[] : memref<f32>
+  }
+  return
+}

@@ -6,6 +6,7 @@ ncd_add_library(NCDDiagramAnalysis
   FloatRange.cpp
   NominalSizes.cpp
   Pieces.cpp
+  Replacements.cpp
   Sensitivity.cpp
   LINK NCDDiagram NCDSupport
 )

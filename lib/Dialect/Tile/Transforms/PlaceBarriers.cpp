@@ -1,13 +1,15 @@
-//===- PlaceBarriers.cpp - Separate conflicting shared-memory accesses ----===//
+//===- PlaceBarriers.cpp - Separate conflicting accesses to memory --------===//
 //
 // Walks a kernel with the buffers read and written since the last barrier, and
 // puts a barrier before any access that overlaps one of them. An asynchronous
-// access checks when it starts, and counts from when it is waited for.
+// access checks when it starts, and counts from when it is waited for. In
+// global memory, only a store over what other threads have loaded conflicts.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Utils.h"
 
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace ncd::tile {
@@ -26,11 +28,15 @@ struct Accesses {
     reads.set_union(other.reads);
     writes.set_union(other.writes);
     inFlight.set_union(other.inFlight);
+    loads.set_union(other.loads);
   }
 
   Buffers reads, writes;
   /// Operands of contractions that have started; no barrier ends their use.
   Buffers inFlight;
+  /// The loads from global memory into registers. A copy to shared memory is
+  /// complete before any thread reads its buffer.
+  llvm::SmallSetVector<Operation *, 8> loads;
 };
 } // namespace
 
@@ -77,7 +83,32 @@ static bool overlap(const Buffers &some, const Buffers &others) {
   return false;
 }
 
+/// Whether each place is loaded by one thread, and that one stores to it.
+static bool staysInThreads(Operation *earlier, Operation *later) {
+  auto load = dyn_cast<LoadOp>(earlier);
+  auto store = dyn_cast<StoreOp>(later);
+  if (!load || !store || load.getType() != store.getSource().getType() ||
+      load.getIndices() != store.getIndices() ||
+      !llvm::equal(load.getSymbols(), store.getSymbols()))
+    return false;
+  Layout layout = getLayout(load.getType());
+  return layout.count(Source::Lane) == WarpSize &&
+         layout.count(Source::Warp) ==
+             load->getParentOfType<KernelOp>().warps();
+}
+
+static Value getArray(Operation *op) {
+  return *llvm::find_if(op->getOperands(), [](Value operand) {
+    return isa<MemRefType>(operand.getType());
+  });
+}
+
 static bool conflicts(Operation *op, const Accesses &pending) {
+  if (isa<StoreOp, CopyOutOp, memref::StoreOp>(op) &&
+      llvm::any_of(pending.loads, [&](Operation *load) {
+        return getArray(load) == getArray(op) && !staysInThreads(load, op);
+      }))
+    return true;
   if (isa<WriteOp, CopyOp>(op))
     return overlap(getBuffers(op), pending.reads) ||
            overlap(getBuffers(op), pending.writes);
@@ -98,11 +129,13 @@ static void passBarrier(BarrierOp barrier, Accesses &pending) {
     barrier.setFence(true);
   pending.reads.clear();
   pending.writes.clear();
+  pending.loads.clear();
 }
 
 static void record(Operation *op, Accesses &pending) {
   TypeSwitch<Operation *>(op)
       .Case([&](BarrierOp barrier) { passBarrier(barrier, pending); })
+      .Case<LoadOp, memref::LoadOp>([&](auto) { pending.loads.insert(op); })
       .Case<WriteOp, WaitOp>(
           [&](auto) { pending.writes.set_union(getBuffers(op)); })
       .Case([&](CopyOp copy) {

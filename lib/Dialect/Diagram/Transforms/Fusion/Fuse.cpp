@@ -6,6 +6,7 @@
 #include "Review.h"
 #include "Terms/TermWriter.h"
 
+#include "ncd/Dialect/Diagram/Analysis/Replacements.h"
 #include "ncd/Dialect/Diagram/Analysis/Sensitivity.h"
 #include "ncd/Dialect/Diagram/Build/Rewriting.h"
 
@@ -33,6 +34,8 @@ LogicalResult checkFusible(func::FuncOp function) {
   for (MapOp map : function.getOps<MapOp>())
     if (failed(checkOpCount(map, maxMapOps)))
       return failure();
+  if (failed(checkReplacements(function)))
+    return failure();
   return AxisSizes::compute(function);
 }
 
@@ -117,6 +120,7 @@ LogicalResult fuseKernels(func::FuncOp function, const Budget &budget,
       axis->moveBefore(&body.front());
   sortTopologically(&body);
   eraseDeadOps(body);
+  readBeforeReplacing(function);
 
   if (kernels.size() > 1)
     for (auto [number, kernel] : llvm::enumerate(body.getOps<KernelOp>()))
