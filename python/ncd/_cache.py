@@ -31,6 +31,8 @@ def write_atomically(path: Path, data: bytes) -> None:
             file.flush()
             os.fsync(file.fileno())
         temporary.replace(path)
+    except OSError as failure:
+        raise OSError(failure.errno, failure.strerror, str(path)) from None
     finally:
         temporary.unlink(missing_ok=True)
 

@@ -25,6 +25,7 @@ from ._partition import Partition, Report
 from ._progress import announced
 from ._random import random_decompositions
 from ._regions import take_regions
+from ._rules import place_in_modules
 from ._tensor import tensors_of
 from ._updates import keeping_apart
 
@@ -81,6 +82,7 @@ class Backend:
             return compile_graph
 
         device, table = self._device(module), {**decompositions(), **random_decompositions()}
+        place_in_modules(module.graph)
         open_attention(module)
         take_regions(module, table, device)
         with _backward_without_autocast():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -20,6 +21,7 @@ from ._checks import checks_of
 from ._derivatives import MAY_NARROW
 from ._layout import needs_whole_storage
 from ._rules import RULES, Op, place_of
+from ._scalars import NUMBERS, is_python_number
 from ._tensor import (
     Length,
     Lengths,
@@ -96,6 +98,8 @@ def _translate(op: Op, values: dict[fx.Node, Any]) -> Any:
     arguments, keywords = arguments_of(node, values)
     if node.target is operator.getitem:
         return operator.getitem(*arguments)
+    numbers = node.meta.get(NUMBERS, ())
+    arguments = [replace(x, is_number=True) if n in numbers else x for n, x in enumerate(arguments)]
     with traced_from(place_of(node)):
         results = RULES[node.target](op, *arguments, **keywords)
         if not isinstance(results, list):
@@ -127,11 +131,6 @@ def try_alone(node: fx.Node) -> set[Length]:
     return needed
 
 
-def _is_number(node: fx.Node) -> bool:
-    """PyTorch puts a Python number on the CPU, whatever device it meets."""
-    return node.target is torch.ops.aten._to_copy.default and not node.all_input_nodes
-
-
 def accept(node: fx.Node, device: torch.device, known: Container[Length]) -> set[Length]:
     """The lengths that an op must be told, or else Unsupported."""
     if node.target not in RULES:
@@ -140,7 +139,7 @@ def accept(node: fx.Node, device: torch.device, known: Container[Length]) -> set
     try:
         for each, value in ((n, x) for n in [node, *node.all_input_nodes] for x in tensors_of(n)):
             as_dtype(value.dtype)
-            if value.device != device and not _is_number(each):
+            if value.device != device and not is_python_number(each):
                 raise Unsupported(f"it has a tensor on {value.device}, not on {device}")
             if value.layout != torch.strided or 0 in shape_of(value):
                 raise Unsupported("it has a sparse or an empty tensor")
@@ -163,8 +162,8 @@ def structure(nodes: Sequence[fx.Node], inputs: Sequence[fx.Node], outputs: Iter
 
     def describe(node: fx.Node) -> Any:
         arguments = repr(fx.map_arg((node.args, node.kwargs), name))
-        narrows = node.meta.get(MAY_NARROW)
-        return node.target, arguments, summary(value_of(node)), place_of(node), narrows
+        marks = node.meta.get(MAY_NARROW), node.meta.get(NUMBERS)
+        return node.target, arguments, summary(value_of(node)), place_of(node), marks
 
     examples = summary(list(map(value_of, inputs)))
     return examples, tuple(map(describe, nodes)), tuple(map(name, outputs))

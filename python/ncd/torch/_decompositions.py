@@ -81,6 +81,19 @@ def _without_empty_parts(parts: Any, dim: int = 0) -> Any:
     return torch.cat([x.to(dtype) for x in kept], dim).contiguous(memory_format=layout)
 
 
+def _new_empty(x: torch.Tensor, shape: Any, strides: Any, **options: Any) -> torch.Tensor:
+    """It reads nothing of `x`, and so need not wait for it."""
+    given = {name: value for name, value in options.items() if value is not None}
+    return torch.empty_strided(shape, strides, **{"dtype": x.dtype, "device": x.device, **given})
+
+
+def _identity(rows: Any, columns: Any = None, **options: Any) -> torch.Tensor:
+    """PyTorch's decomposition counts the rows of a small one in an unsigned type."""
+    lengths = rows, rows if columns is None else columns
+    row, column = (torch.arange(n, device=options.get("device")) for n in lengths)
+    return (row[:, None] == column).to(options.get("dtype") or torch.get_default_dtype())
+
+
 #: An optimizer's ops on lists of tensors, each with the op on one.
 _FOR_EACH: dict[str, Callable[..., Any]] = {
     **{
@@ -119,4 +132,9 @@ def decompositions() -> dict[Any, Any]:
         ops = (getattr(packet, each) for each in packet.overloads() if not each.endswith("out"))
         table.update(dict.fromkeys(ops, functools.partial(_for_each, function)))
     table = {op: function for op, function in table.items() if op not in RULES and op not in _KEPT}
-    return {**table, torch.ops.aten.cat.default: _without_empty_parts}
+    own: dict[str, Callable[..., Any]] = {
+        "cat": _without_empty_parts,
+        "eye eye.m": _identity,
+        "new_empty_strided": _new_empty,
+    }
+    return table | {op: function for names, function in own.items() for op in overloads(names)}

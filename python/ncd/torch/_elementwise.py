@@ -73,16 +73,20 @@ def scaled(x: Operand, factor: Operand) -> Operand:
     return x if not isinstance(factor, Array) and factor == 1 else x * factor
 
 
+def _is_number(value: Any) -> bool:
+    return not isinstance(value, Tensor) or value.is_number
+
+
 def _term(op: Op, value: Any) -> Operand:
     """On a GPU, PyTorch adds a number to 16-bit floats without rounding it to their type."""
-    is_exact = op.dtype.is_float and not op.result.is_cpu and not isinstance(value, Tensor)
+    is_exact = op.dtype.is_float and not op.result.is_cpu and _is_number(value)
     return op.promoted(value, op.dtype if is_exact else None)
 
 
 def _factors(op: Op, a: Any, b: Any) -> tuple[Array, Operand]:
     """Nor does it round a factor that is a number, or on the CPU a second one without axes."""
-    first = not isinstance(a, Tensor)
-    second = not isinstance(b, Tensor) or (op.result.is_cpu and not b.rank)
+    first = _is_number(a)
+    second = _is_number(b) or (op.result.is_cpu and not b.rank)
     left = op.promoted(a, op.dtype if first else None)
     return as_array(op, left), op.promoted(b, op.dtype if second else None)
 
@@ -155,6 +159,11 @@ def _overwrite(op: Op, _: Tensor, source: Tensor, non_blocking: bool = False) ->
 @rule("full full_like")
 def _full(op: Op, _: Any, value: Any, **__: Any) -> Operand:
     return op.operand(value)
+
+
+@rule("empty.memory_format empty_permuted empty_strided")
+def _empty(*_: Any, **__: Any) -> Operand:
+    return 0
 
 
 @rule("scalar_tensor")

@@ -14,7 +14,6 @@ from torch import fx
 from torch._decomp import global_decomposition_table
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.nn.attention import flex_attention
-from torch.utils._pytree import tree_leaves
 from typing_extensions import Unpack
 
 from .._core import Error
@@ -29,16 +28,14 @@ from ._part import Part
 from ._partition import Partition
 from ._plan import COPIES_BACK, Plan
 from ._progress import working_on
-from ._tensor import hints, tensors_of
+from ._tensor import hints, tensors_in, tensors_of
 from ._updates import write_back
 
 _META = torch.device("meta")
 
 
-def _tensors_in(tree: Any) -> list[torch.Tensor]:
-    return [
-        x for x in tree_leaves(tree) if isinstance(x, torch.Tensor) and x.layout == torch.strided
-    ]
+def _dense_in(tree: Any) -> list[torch.Tensor]:
+    return [x for x in tensors_in(tree) if x.layout == torch.strided]
 
 
 def _like(example: torch.Tensor) -> torch.Tensor:
@@ -51,19 +48,23 @@ class _Memory:
 
     def __init__(self) -> None:
         self._live: dict[StorageWeakRef, int] = {}
+        #: The bytes of those that autograd has saved.
+        self.saved: dict[StorageWeakRef, int] = {}
         self.peak = 0
 
     def add(self, made: Any, given: Any, workspace: int = 0) -> None:
-        old = {StorageWeakRef(x.untyped_storage()) for x in _tensors_in(given)}
+        old = {StorageWeakRef(x.untyped_storage()) for x in _dense_in(given)}
         self._live = {memory: size for memory, size in self._live.items() if not memory.expired()}
-        for tensor in _tensors_in(made):
+        for tensor in _dense_in(made):
             if (memory := StorageWeakRef(tensor.untyped_storage())) not in old:
                 self._live[memory] = tensor.untyped_storage().nbytes()
         self.peak = max(self.peak, sum(self._live.values()) + workspace)
 
-    def count(self, tensors: Iterable[torch.Tensor]) -> int:
-        memories = {StorageWeakRef(x.untyped_storage()) for x in tensors}
-        return sum(self._live.get(memory, 0) for memory in memories)
+    def save(self, tensor: torch.Tensor) -> torch.Tensor:
+        memory = StorageWeakRef(tensor.untyped_storage())
+        self.saved[memory] = self._live.get(memory, 0)
+        # A result that held itself would never be freed.
+        return tensor.detach()
 
 
 class _Watcher(fx.Interpreter):  # type: ignore[misc]
@@ -74,8 +75,8 @@ class _Watcher(fx.Interpreter):  # type: ignore[misc]
         self._memory, self._copy_back, self.extra_traceback = memory, copy_back, False
 
     def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
-        if target is write_back and args[0] is not args[1] and args[0].numel():
-            self._copy_back(args[0])
+        if target is write_back and (old := args[0]) is not args[1] and old.is_meta and old.numel():
+            self._copy_back(old)
         results = target(*args, **kwargs)
         self._memory.add(results, (args, kwargs))
         return results
@@ -202,15 +203,11 @@ def explain(
 ) -> Plan:
     """Plans a module or a function on meta tensors, and predicts its time and memory.
 
-    With `backward`, every result that requires a gradient gets a cotangent.
+    With `backward`, every result that requires a gradient gets a cotangent, unless the function
+    runs a backward pass itself.
     """
-    planner, saved = _Planner(**options), []
+    planner = _Planner(**options)
     compiled = torch.compile(_fresh(function), backend=planner, dynamic=False)
-
-    def keep(tensor: torch.Tensor) -> torch.Tensor:
-        # A result that held itself would never be freed.
-        saved.append(kept := tensor.detach())
-        return kept
 
     limits = torch._dynamo.config.patch(
         recompile_limit=1 << 20, accumulated_recompile_limit=1 << 20
@@ -224,11 +221,9 @@ def explain(
         _composites_differentiable(),
         torch.set_grad_enabled(backward),
     ):
-        with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
-            results = [x for x in _tensors_in(compiled(*arguments)) if x.grad_fn]
-    saved_bytes = planner.memory.count(saved)
-    saved.clear()
-    if backward:
+        with torch.autograd.graph.saved_tensors_hooks(planner.memory.save, lambda tensor: tensor):
+            results = [x for x in _dense_in(compiled(*arguments)) if x.grad_fn]
+    if backward and not any(report.name == "backward" for report in planner.reports):
         if not results:
             raise error("no result requires a gradient, so there is no backward pass to explain")
         cotangents = list(map(torch.empty_like, results))
@@ -239,5 +234,5 @@ def explain(
         name: {"seconds": sum(x["predicted"]["seconds"] for x in kernels), "kernels": kernels}
         for name, kernels in planner.kernels.items()
     }
-    memory = {"saved_bytes": saved_bytes, "peak_bytes": planner.memory.peak}
+    memory = {"saved_bytes": sum(planner.memory.saved.values()), "peak_bytes": planner.memory.peak}
     return Plan({"gpu": planner.gpu, **passes, **memory, "fallbacks": fallbacks})

@@ -21,6 +21,7 @@ from torch._guards import detect_fake_mode
 from torch.utils.checkpoint import CheckpointPolicy
 
 from .._array import Array, arange
+from .._core import Error
 from .._dtypes import DType, as_dtype
 from .._function import Function, Signature
 from .._ir import ArrayType, Axis, Node, evaluate_shape, traced_from
@@ -49,7 +50,12 @@ def _fake_forward(region: int, _: Any, tensors: Sequence[Any], __: Any) -> list[
     return [empty(x.shape, x.stride(), dtype=x.dtype) for x in _regions[region].examples]
 
 
-def _fake_backward(_: int, wrt: Sequence[int], tensors: Sequence[Any], __: Any) -> list[Any]:
+def _fake_backward(region: int, wrt: Sequence[int], tensors: Sequence[Any], _: Any) -> list[Any]:
+    if region not in _regions:
+        raise Error(
+            "ncd's backward pass cannot be traced again; for compiled autograd, set "
+            "torch._dynamo.config.compiled_autograd before the forward pass is compiled"
+        )
     return [torch.empty_like(tensors[number]) for number in wrt]
 
 

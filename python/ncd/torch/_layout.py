@@ -11,10 +11,11 @@ import torch
 from torch import fx
 
 from ._rules import overloads
-from ._tensor import Length, hints, length_of, shape_of
+from ._tensor import Length, hints, length_of, shape_of, value_of
 
 #: Their result is a copy of all the memory of their first argument, with its strides.
-_KEEP_STORAGE = overloads("copy diagonal_scatter select_scatter slice_scatter")
+_KEEP_STORAGE = overloads("as_strided_scatter copy diagonal_scatter select_scatter slice_scatter")
+_RESTRIDING = overloads("as_strided as_strided_scatter")
 
 
 def inverse(order: Sequence[int]) -> list[int]:
@@ -59,6 +60,26 @@ def is_view(node: fx.Node) -> bool:
     return getattr(node.target, "is_view", False)
 
 
+def is_reshape(node: fx.Node) -> bool:
+    """Whether an op is an `as_strided`, or its scatter, that goes through all of a tensor."""
+    if node.target not in _RESTRIDING:
+        return False
+    source, scatters = node.args[0], node.target is torch.ops.aten.as_strided_scatter.default
+    shape, strides, *offset = fx.map_arg(node.args[1 + scatters :], value_of)
+    whole, shape = value_of(source), list(map(length_of, shape))
+    triples = zip(shape, strides, _dense_strides(shape, range(len(shape))), strict=True)
+    in_order = all(n == 1 or sympy.expand(length_of(a) - b) == 0 for n, a, b in triples)
+    covers = sympy.expand(math.prod(shape_of(whole)) - math.prod(shape)) == 0
+    while is_view(source) or source.target in _KEEP_STORAGE or source.target is operator.getitem:
+        source = source.args[0]
+    # An offset counts from the start of the memory, and no guard sees where an input lies in that.
+    starts = offset in ([], [None]) or (
+        source.op != "placeholder"
+        and length_of(offset[0]) == length_of(whole.storage_offset()) == 0
+    )
+    return bool(in_order and covers and starts and is_contiguous(whole) and not node.kwargs)
+
+
 def needs_whole_storage(node: fx.Node) -> bool:
     """Whether an op copies the memory around a tensor's elements, and that can be seen."""
     if node.target not in _KEEP_STORAGE:
@@ -68,7 +89,8 @@ def needs_whole_storage(node: fx.Node) -> bool:
         value = stack.pop()
         for user in value.users.keys() - seen:
             if getattr(user.target, "__name__", "").startswith("as_strided"):
-                return True
+                if user.args[0] is value and not is_reshape(user):
+                    return True
             if user.op == "output" and has_gaps(node.meta["val"]):
                 return True
             keeps = user.target in _KEEP_STORAGE and user.args[0] is value

@@ -11,7 +11,7 @@ import sympy
 from .._array import Array, Size, ravel, unravel
 from .._dtypes import as_dtype
 from .._math import concat, where
-from ._layout import is_contiguous
+from ._layout import is_reshape
 from ._rules import Op, rule
 from ._tensor import Length, Shape, Tensor, Unsupported, axis_name, converted, narrowly, shape_of
 
@@ -48,14 +48,12 @@ def _reshape(op: Op, x: Tensor, *_: Any) -> Array:
     return x.at(positions)
 
 
-@rule("as_strided")
-def _restride(op: Op, x: Tensor, _: Any, __: Any, offset: Any = None) -> Array:
-    """PyTorch's own decompositions write some reshapes this way."""
-    source = op.node.all_input_nodes[0].meta["val"]
-    covers = offset is None and sympy.expand(math.prod(x.shape) - math.prod(op.shape)) == 0
-    if not (covers and is_contiguous(source) and is_contiguous(op.result)):
+@rule("as_strided as_strided_scatter")
+def _restride(op: Op, x: Tensor, *arguments: Any) -> Array:
+    """PyTorch's own decompositions and gradients write some reshapes this way."""
+    if not is_reshape(op.node):
         raise Unsupported("it is not a reshape")
-    return _reshape(op, x)
+    return _reshape(op, arguments[0] if isinstance(arguments[0], Tensor) else x)
 
 
 @rule("expand")
@@ -77,9 +75,12 @@ def _permute(op: Op, x: Tensor, order: Sequence[int]) -> Array:
 def start_of(op: Op, start: Length, length: Length) -> Size:
     """A start that may count from the end."""
     start = sympy.sympify(start or 0)
-    if not start.is_nonnegative and not start.is_negative:
-        raise Unsupported(f"the sign of {start} is not known")
-    return op.lengths.value(start if start.is_nonnegative else sympy.Max(length + start, 0))
+    if start.is_nonnegative:
+        return op.lengths.size(start)
+    # The sign of a Python integer that varies is known only to the caller.
+    from_end = 1 if start.is_negative else sympy.Min(sympy.Max(-start, 0), 1)
+    place = sympy.Max(start + from_end * length, 0)
+    return op.lengths.size(place if start.is_negative else sympy.Max(sympy.Min(place, length), 0))
 
 
 def shifted(at: Size, start: Size) -> Size:

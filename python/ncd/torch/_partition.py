@@ -25,6 +25,7 @@ from ._layout import is_view
 from ._part import Part
 from ._random import DRAWS, draw_seeds, draw_seeds_at_once
 from ._rules import is_light, place_of
+from ._scalars import move_scalar, move_scalars
 from ._tensor import Length, Unsupported, tensor_inputs, tensors_of
 from ._updates import can_update, early_write_backs, is_write_back, is_written_view, write_back
 
@@ -79,6 +80,7 @@ class Partition:
         self._roles = roles = Roles()
         fold_constants(module.graph)
         draw_seeds_at_once(module.graph, device)
+        move_scalars(module.graph, device)
         for node in module.graph.nodes:
             self._classify(node)
         roles.ordered = roles.effects = set(filter(_has_effect, module.graph.nodes))
@@ -90,7 +92,7 @@ class Partition:
 
     def _classify(self, node: fx.Node) -> None:
         roles = self._roles
-        if node.op != "call_function" or node.target is draw_seeds:
+        if node.op != "call_function" or node.target in (draw_seeds, move_scalar):
             return
         if is_write_back(node):
             roles.barriers.add(node)

@@ -59,6 +59,8 @@ class _Share:
 
 
 def _lay_out(rows: Sequence[Sequence[str]]) -> list[str]:
+    if len(rows) < 2:
+        return []
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
@@ -71,6 +73,8 @@ def _source(place: str) -> list[str]:
 
 def _table(rows: Sequence[Sequence[str]], extras: Sequence[str] = ()) -> str:
     """`extras` has one more cell for each row after the heading, in HTML."""
+    if len(rows) < 2:
+        return ""
     lines = []
     for number, row in enumerate(rows):
         tag = "td" if number else "th"
@@ -95,9 +99,11 @@ class Plan:
 
     def _summary(self) -> list[str]:
         saved, peak = (_bytes(self.data[key]) for key in ("saved_bytes", "peak_bytes"))
-        gpu = self.data["gpu"].get("name", "GPU")
+        gpu = self.data["gpu"].get("name")
         return [
-            f"One step takes {_seconds(self._total)} on the {gpu}, as predicted.",
+            f"One step takes {_seconds(self._total)} on the {gpu}, as predicted."
+            if self._passes
+            else "ncd has no kernel to run in this step.",
             f"Beside parameters and inputs, it saves {saved} and needs {peak} at its peak.",
         ]
 
@@ -116,9 +122,7 @@ class Plan:
     def _left(self) -> list[list[str]]:
         counts = Counter((x["op"], x["place"], x["reason"]) for x in self.data["fallbacks"])
         rows = [[str(count), *fallback] for fallback, count in counts.items()]
-        return (
-            [["times", "left to PyTorch, and not counted", "at", "because"], *rows] if rows else []
-        )
+        return [["times", "left to PyTorch, and not counted", "at", "because"], *rows]
 
     def __repr__(self) -> str:
         by_line, rest = self._by_line(), self._lines[_PRINTED_LINES:]

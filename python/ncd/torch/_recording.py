@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +19,7 @@ from ._derivatives import MAY_NARROW, SPELLINGS, has_agreeing_derivative, stop_g
 from ._layout import copy_of, has_gaps, is_view
 from ._random import DRAWS, is_seed
 from ._rules import RULES, is_light
-from ._tensor import Length, Unsupported, tensor_inputs, tensors_of, value_of
+from ._tensor import Length, Unsupported, tensor_inputs, tensors_in, tensors_of, value_of
 
 _UNPREDICTABLE = {torch.Tag.data_dependent_output, torch.Tag.inplace_view}
 
@@ -53,10 +54,6 @@ def memory_of(tensor: torch.Tensor) -> int:
 
 def _keep(*_: Any, **__: Any) -> Any:
     return NotImplemented
-
-
-def _tensors_in(tree: Any) -> list[torch.Tensor]:
-    return [x for x in tree_leaves(tree) if isinstance(x, torch.Tensor)]
 
 
 class _Recorder(TorchDispatchMode):  # type: ignore[misc]
@@ -104,10 +101,10 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
         if not self._last:
             return
         (op, arguments, keywords, results), self._last = self._last, None
-        for result in _tensors_in(results):
+        for result in tensors_in(results):
             if result.requires_grad and self._grad_enabled:
                 self.is_differentiable &= has_agreeing_derivative(op, arguments, keywords)
-            elif result.is_floating_point() and _tensors_in((arguments, keywords)):
+            elif result.is_floating_point() and tensors_in((arguments, keywords)):
                 self.add("call_function", stop_gradient, result, self.node_of(result))
 
     def _overwrite(self, op: Any, base: torch.Tensor, *arguments: Any, **keywords: Any) -> Any:
@@ -129,7 +126,7 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
         with self:
             if (results := decompose(*arguments, **keywords)) is not NotImplemented:
                 # A decomposition may give an operand itself, where the op gives a new tensor.
-                given = set(map(id, _tensors_in((arguments, keywords))))
+                given = set(map(id, tensors_in((arguments, keywords))))
                 fresh = torch.ops.aten.alias if op.is_view else torch.ops.aten.clone
                 return tree_map(lambda x: fresh(x) if id(x) in given else x, results)
         if op.namespace not in ("aten", "prims") and op not in DRAWS:
@@ -137,7 +134,7 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
         if _UNPREDICTABLE.intersection(op.tags):
             raise Unsupported("it depends on more than types and sizes")
         nodes, named = tree_map(self.node_of, (arguments, keywords))
-        if not _tensors_in(results := op(*arguments, **keywords)):
+        if not tensors_in(results := op(*arguments, **keywords)):
             raise Unsupported("it gives no tensor")
         if is_seed(op, arguments):
             self.seeds.append(self.add("placeholder", "seed", results))
@@ -179,6 +176,48 @@ def _prune(graph: fx.Graph, results: Any) -> None:
             graph.erase_node(node)
 
 
+class _WriteFinder(TorchDispatchMode):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__()
+        self.written: set[int] = set()
+
+    def __torch_dispatch__(self, op: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        parameters = op._schema.arguments
+        given = {
+            **{x.name: arg for x, arg in zip(parameters, args, strict=False)},
+            **(kwargs or {}),
+        }
+        self.written.update(
+            map(memory_of, tensors_in([given.get(x.name) for x in parameters if x.is_write]))
+        )
+        return op(*args, **(kwargs or {}))
+
+
+@contextmanager
+def _standing_in(node: fx.Node) -> Iterator[dict[fx.Node, torch.Tensor]]:
+    """Gives a fake tensor for each of a call's, in the modes that it must run under."""
+    mode = tensors_of([*tensor_inputs(node), node][0])[0].fake_mode
+    with mode, enable_python_dispatcher(), mode.shape_env.ignore_fresh_unbacked_symbols():
+        yield {x: _stand_in(value_of(x)) for x in tensor_inputs(node)}
+
+
+def _run(node: fx.Node, values: Mapping[fx.Node, Any]) -> Any:
+    args, kwargs = fx.map_arg((node.args, node.kwargs), values.__getitem__)
+    if node.op == "call_method":
+        return getattr(args[0], node.target)(*args[1:], **kwargs)
+    return node.target(*args, **kwargs)
+
+
+def find_written(node: fx.Node) -> list[int]:
+    """The numbers of the tensors that a call writes to. It runs the call on fake ones, or raises.
+
+    A tensor's version does not tell: `.data`, batch norm and many ops on lists leave it as it is.
+    """
+    with _standing_in(node) as tensors, _WriteFinder() as finder:
+        _run(node, {x: tensors.get(x, value_of(x)) for x in node.all_input_nodes})
+    return [n for n, x in enumerate(tensors.values()) if memory_of(x) in finder.written]
+
+
 def expand(
     node: fx.Node,
     arguments: Mapping[fx.Node, Any],
@@ -187,23 +226,18 @@ def expand(
     known: Mapping[Length, Any],
 ) -> Expansion:
     """Runs a call on fake tensors, or raises. `arguments` has the values that are not tensors."""
-    example = tensors_of(node)[0]
     recorder = _Recorder(decompositions, {MAY_NARROW: node.meta.get(MAY_NARROW)})
-    with example.fake_mode, enable_python_dispatcher():
-        tensors = {x: _stand_in(value_of(x)) for x in tensor_inputs(node)}
+    with _standing_in(node) as tensors:
         inputs = [recorder.add("placeholder", "x", x) for x in tensors.values()]
-        args, kwargs = fx.map_arg((node.args, node.kwargs), {**arguments, **tensors}.__getitem__)
-        with recorder, example.fake_mode.shape_env.ignore_fresh_unbacked_symbols():
-            if node.op == "call_method":
-                value = getattr(args[0], node.target)(*args[1:], **kwargs)
-            else:
-                value = node.target(*args, **kwargs)
+        with recorder:
+            value = _run(node, {**arguments, **tensors})
         recorder.settle()
-    given, made = (set(map(memory_of, _tensors_in(x))) for x in (list(tensors.values()), value))
+    given, made = (set(map(memory_of, tensors_in(x))) for x in (list(tensors.values()), value))
     overwrites = bool(given & recorder.writes.keys())
-    if overwrites and (value is not args[0] or given & recorder.writes.keys() != made):
+    first = tensors.get(node.args[0]) if node.args and isinstance(node.args[0], fx.Node) else None
+    if overwrites and (value is not first or given & recorder.writes.keys() != made):
         raise Unsupported("it writes to a tensor")
-    if len(made) < len(_tensors_in(value)) and not made <= given or given & made and made - given:
+    if len(made) < len(tensors_in(value)) and not made <= given or given & made and made - given:
         raise Unsupported("only some of its results share memory")
     many = isinstance(value, tuple | list)
     result = list(map(recorder.node_of, value)) if many else recorder.node_of(value)

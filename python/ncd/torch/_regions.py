@@ -9,12 +9,13 @@ from __future__ import annotations
 import logging
 import operator
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch import fx
+from torch._dynamo import compiled_autograd
 from torch._dynamo.utils import _disable_saved_tensors_hooks_during_tracing
 from torch._subclasses import FakeTensor
 from torch.utils._pytree import tree_leaves, tree_map_only
@@ -26,7 +27,7 @@ from ._groups import Group, Roles, divide, find_cheap
 from ._halves import Region
 from ._layout import has_gaps
 from ._random import draw_seed
-from ._recording import Expansion, expand, memory_of
+from ._recording import Expansion, expand, find_written, memory_of
 from ._tensor import length_of, summary, tensor_inputs, tensors_of, value_of
 
 #: With one of these, autograd must see the tensors that a region would hide, or calls are wrapped.
@@ -95,6 +96,19 @@ def _modes() -> Any:
     return torch.is_grad_enabled(), *((d, torch.get_autocast_dtype(d)) for d in enabled)
 
 
+def _describe(node: fx.Node, numbers: Mapping[fx.Node, Any]) -> Any:
+    """What two calls have in common if they run the same ops."""
+    sources = tensor_inputs(node)
+
+    def describe(x: fx.Node) -> Any:
+        if x not in sources:
+            return repr(numbers.get(x, value_of(x)))
+        return sources.index(x), summary(value_of(x)), [t.requires_grad for t in tensors_of(x)]
+
+    arguments = repr(fx.map_arg((node.args, node.kwargs), describe))
+    return node.target, arguments, node.meta.get(MAY_NARROW), _modes()
+
+
 class _Finder:
     def __init__(
         self, module: fx.GraphModule, decompositions: Mapping[Any, Any], device: torch.device
@@ -110,6 +124,9 @@ class _Finder:
         #: For each memory, the nodes so far that lie in it, and the writes that regions absorbed.
         self._sharing: dict[int, list[fx.Node]] = defaultdict(list)
         self._absorbed: Counter[int] = Counter()
+        #: The memories that a call which stays writes to.
+        self._written: set[int] = set()
+        self._writes: dict[Any, Sequence[int]] = {}
         self._recorded: dict[Any, Expansion | None] = {}
         self._regions: dict[Any, Region] = {}
 
@@ -138,14 +155,7 @@ class _Finder:
             return None
         is_active = any(x.requires_grad for x in tensors)
         numbers = {x: self._number(x) if is_active else value_of(x) for x in others}
-
-        def describe(x: fx.Node) -> Any:
-            if x in numbers:
-                return repr(numbers[x])
-            return sources.index(x), summary(value_of(x)), value_of(x).requires_grad
-
-        arguments = repr(fx.map_arg((node.args, node.kwargs), describe))
-        key = node.target, arguments, node.meta.get(MAY_NARROW), _modes()
+        key = _describe(node, numbers)
         if key not in self._recorded:
             try:
                 found = expand(node, numbers, self._decompositions, self._device, self._sources)
@@ -197,6 +207,25 @@ class _Finder:
                     roles.members.add(node)
                     roles.weights[node] = len(expansion.graph.nodes) - len(expansion.inputs)
 
+    def _note_writes(self, node: fx.Node) -> None:
+        sources = tensor_inputs(node)
+        if not node.op.startswith("call") or not sources or isinstance(value_of(node), _NUMBERS):
+            return
+        graphs = [x.target for x in node.all_input_nodes if x.op == "get_attr"]
+        for name in graphs:
+            inner = operator.attrgetter(name)(node.graph.owning_module)
+            for each in inner.graph.nodes if isinstance(inner, fx.GraphModule) else ():
+                self._note_writes(each)
+        if graphs and isinstance(node.target, torch._ops.HigherOrderOperator):
+            return
+        if (key := _describe(node, {})) not in self._writes:
+            try:
+                self._writes[key] = find_written(node)
+            except Exception:  # A call that gives nothing is there for what it writes.
+                self._writes[key] = range(len(sources) if value_of(node) is None else 0)
+        written = (x for number in self._writes[key] for x in tensors_of(sources[number]))
+        self._written.update(map(memory_of, filter(_is_plain, written)))
+
     def _is_traced(self, node: fx.Node) -> bool:
         """Whether a tensor has a gradient, or comes from a region."""
         if node in self._roles.views:
@@ -216,19 +245,23 @@ class _Finder:
             elif transforms:
                 pass  # Under vmap, an autograd function would need a rule for batches.
             elif _name(node) == "tag_activation_checkpoint":
+                self._note_writes(node)
                 inner = getattr(self._module, node.args[0].target)
                 take_regions(inner, self._decompositions, self._device)
             else:
                 self._classify(node)
+                if node not in self._pure and node not in self._roles.members:
+                    self._note_writes(node)
             for tensor in filter(_is_plain, tensors_of(node)):
                 self._sharing[memory_of(tensor)].append(node)
 
     def _changes(self, node: fx.Node) -> bool:
         """Whether a call that stays overwrites a node's memory, at any time."""
+        memories = [memory_of(x) if _is_plain(x) else 0 for x in tensors_of(node)]
         return any(
-            not x.is_inference()
-            and x._version > (self._absorbed[memory_of(x)] if _is_plain(x) else 0)
-            for x in tensors_of(node)
+            memory in self._written
+            or (not x.is_inference() and x._version > self._absorbed[memory])
+            for x, memory in zip(tensors_of(node), memories, strict=True)
         )
 
     def _is_light(self, node: fx.Node) -> bool | None:
@@ -355,6 +388,9 @@ class _Finder:
 def take_regions(
     module: fx.GraphModule, decompositions: Mapping[Any, Any], device: torch.device
 ) -> None:
+    # Compiled autograd traces the backward graph again, and loses what a region's op is.
+    if torch._dynamo.config.compiled_autograd or compiled_autograd.compiled_autograd_enabled:
+        return
     nodes = module.graph.nodes
     is_trained = any(x.requires_grad for node in nodes for x in tensors_of(node))
     turns_on = any(_name(node) == "_set_grad_enabled" for node in nodes)

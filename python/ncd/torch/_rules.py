@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -75,8 +76,18 @@ def place_of(node: torch.fx.Node) -> Place | None:
 @functools.lru_cache(4096)
 def _innermost(trace: str) -> Place | None:
     frames = re.findall(r'File "(.*)", line (\d+)', trace)
+    frames = [frame for frame in frames if os.path.dirname(frame[0]) != os.path.dirname(__file__)]
     own = [frame for frame in frames if not frame[0].startswith(torch.__path__[0] + "/")]
     return next((Place(file, int(line)) for file, line in reversed(own or frames)), None)
+
+
+def place_in_modules(graph: torch.fx.Graph) -> None:
+    """A model made only of PyTorch's modules has no lines of its own, so theirs stand in."""
+    for node in graph.nodes:
+        if not place_of(node) and (modules := node.meta.get("nn_module_stack")):
+            _, innermost = [*modules.values()][-1]
+            if code := getattr(getattr(innermost, "forward", None), "__code__", None):
+                node.meta["stack_trace"] = f'File "{code.co_filename}", line {code.co_firstlineno}'
 
 
 def computed_in(dtype: DType) -> DType:

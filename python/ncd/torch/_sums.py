@@ -50,6 +50,12 @@ rule("amax max any any.dim")(functools.partial(_reduce, "max"))
 rule("amin min")(functools.partial(_reduce, "min"))
 
 
+@rule("any.dims")
+def _any(op: Op, x: Tensor, dim: Sequence[int] | None = None, *_: Any, **__: Any) -> Array:
+    """Unlike in other reductions, an empty list stands for no axis."""
+    return x.stored if dim is not None and not dim else _reduce("max", op, x, dim)
+
+
 @rule("mean.dim mean")
 def _mean(op: Op, x: Tensor, dim: Dims = None, *_: Any, **__: Any) -> Array:
     return _reduce("add", op, x, dim) / _count(op, x, _places(x, dim))

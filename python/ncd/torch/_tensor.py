@@ -20,6 +20,7 @@ import sympy
 import torch
 from torch import fx
 from torch._subclasses.fake_tensor import unset_fake_temporarily
+from torch.utils._pytree import tree_leaves
 from torch.utils._sympy.functions import FloorDiv, Mod, PythonMod
 
 from .. import _ops
@@ -68,6 +69,10 @@ def tensors_of(node: fx.Node) -> list[torch.Tensor]:
     value = value_of(node)
     values = value if isinstance(value, tuple | list) else [value]
     return [each for each in values if isinstance(each, torch.Tensor)]
+
+
+def tensors_in(tree: Any) -> list[torch.Tensor]:
+    return [x for x in tree_leaves(tree) if isinstance(x, torch.Tensor)]
 
 
 def tensor_inputs(node: fx.Node) -> list[fx.Node]:
@@ -225,6 +230,8 @@ class Tensor:
     #: The same with all its axes, if it came under other names. A result that is a view of an
     #: array in memory would be a second copy.
     original: Array | None = None
+    #: Whether an op on a GPU takes it as it would a Python number.
+    is_number: bool = False
 
     @staticmethod
     def like(value: torch.Tensor, elements: Operand, lengths: Lengths) -> Tensor:

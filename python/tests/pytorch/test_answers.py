@@ -103,11 +103,7 @@ def test_gaps_in_memory_are_kept_where_they_show():
         gapped = torch.empty_strided((3, 4), (8, 2)).copy_(x * 2)
         return gapped.as_strided((2, 2), (8, 2), 2) + 0, gapped
 
-    agrees(
-        f,
-        torch.randn(3, 4),
-        left=["aten.copy.default", "aten.empty_strided.default", "aten.as_strided.default"],
-    )
+    agrees(f, torch.randn(3, 4), left=["aten.copy.default", "aten.as_strided.default"])
 
 
 def test_a_scatter_keeps_the_gaps_of_its_base_and_what_lies_before_it():

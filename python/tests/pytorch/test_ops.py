@@ -55,6 +55,17 @@ def test_elementwise():
     compare(f, randn(3, 5), randn(5), torch.tensor([[0], [1], [2]]))
 
 
+def test_ops_that_would_cut_a_model_for_nothing():
+    def f(images, x):
+        filled = torch.empty_like(x)
+        filled[:1], filled[1:] = x[2:].sin(), x[:2]
+        positive = x > 0
+        truths = positive.all(), positive.any((0, 1), keepdim=True), positive.any(())
+        return F.adaptive_avg_pool2d(images * 2, 1), filled.addcmul_(x, x, value=0.3), *truths
+
+    compare(f, randn(2, 4, 3, 3).to(memory_format=torch.channels_last), randn(3, 5))
+
+
 def test_reductions():
     def f(x):
         moments = x.sum((0, 2)), x.mean(-1, keepdim=True), x.var(1), x.std(), x.logsumexp(0)

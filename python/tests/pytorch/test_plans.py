@@ -169,6 +169,23 @@ def test_the_text_and_the_page_say_where_the_time_goes(tmp_path):
     assert "(y &lt; 1).sort()" in page and "stream along" in page
 
 
+def test_a_step_with_its_own_backward_pass_and_optimizer():
+    with torch.device("meta"):
+        model = nn.Sequential(nn.Linear(512, 512, bias=False), nn.Tanh())
+    optimizer = torch.optim.SGD(model.parameters())
+
+    def step(x):
+        model(x).sum().backward()
+        optimizer.step()
+
+    x = empty(64, 512, dtype=torch.float32).detach()
+    plan = ncd.torch.explain(step, x, backward=True)
+    assert plan.data["backward"]["kernels"] and plan.data["saved_bytes"] == x.nbytes
+    assert "sgd.py" in str(plan)
+    assert "linear.py" in str(ncd.torch.explain(model, x))
+    assert str(ncd.torch.explain(torch.t, x)).startswith("ncd has no kernel")
+
+
 def test_what_explain_refuses():
     with pytest.raises(ncd.Error, match="takes meta tensors, but .* is on cpu"):
         ncd.torch.explain(torch.sin, torch.ones(3))

@@ -100,7 +100,45 @@ def test_writes_in_place():
 
     assert is_derived(compare(absorbed, randn(3, 4)))
     for f in (seen_through_a_view, of_a_result_that_is_read):
-        compare(f, randn(3, 4), left=["aten.new_empty_strided.default"])
+        compare(f, randn(3, 4))
+
+
+_library = torch.library.Library("test_regions", "DEF")
+_library.define("bump(Tensor(a!) x) -> Tensor")
+_library.impl("bump", lambda x: x.add_(1).sum(), "CPU")
+torch.library.register_fake("test_regions::bump", lambda x: x.new_empty(()), lib=_library)
+
+UNCOUNTED_WRITES = {
+    "data": lambda y, n: n.data.add_(2),
+    "list": lambda y, n: torch._foreach_add_([y], 1),
+    "batch norm": lambda y, n: F.batch_norm(torch.eye(4), y, y.exp(), training=True),
+    "library": lambda y, n: torch.ops.test_regions.bump(y),
+}
+
+
+@pytest.mark.parametrize("name", UNCOUNTED_WRITES)
+def test_a_write_that_leaves_the_version_as_it_is(name):
+    write = UNCOUNTED_WRITES[name]
+
+    def f(x):
+        y, n = x.detach().i0(), torch.zeros(4, dtype=torch.long)
+        before = x + y + n
+        write(y, n)
+        return before.tanh() + (x + y + n).sin()
+
+    left = ["aten.i0.default"] + ["auto_functionalized_v2"] * (name == "library")
+    compare(f, randn(4), left=left)
+
+
+def test_compiled_autograd():
+    def step(x):
+        x.softmax(0).square().sum().backward()
+
+    ours, theirs = (randn(5).requires_grad_() for _ in range(2))
+    with torch._dynamo.config.patch(compiled_autograd=True):
+        torch.compile(step, backend="ncd")(ours)
+    step(theirs)
+    assert_close(ours.grad, theirs.grad)
 
 
 @pytest.mark.parametrize("function", [torch.exp, F.softplus])

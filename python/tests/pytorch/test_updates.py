@@ -99,6 +99,23 @@ def test_a_growing_length_does_not_recompile(compilations):
     assert counts[1:] == counts[1:2] * 5
 
 
+def test_a_position_that_is_a_python_integer(compilations):
+    def step(keys, values, row, place):
+        keys[:, place : place + 1] = row[:, None]
+        values[:, place] = row
+
+    backend, ours, theirs = ncd.torch.Backend(), *torch.zeros(2, 2, 2, 8, 4)
+    ours, theirs = ([x.clone() for x in pair] for pair in (ours, theirs))
+    compiled = torch.compile(step, backend=backend, fullgraph=True)
+    for place in (2, 3, 0, 7, 5, -4, -2):
+        compiled(*ours, row := torch.randn(2, 4), place)
+        step(*theirs, row, place)
+        assert_close(ours, theirs)
+    assert not any(report.fallbacks for report in backend.reports)
+    assert len(compilations) <= 3
+    assert all(program.count("ncd.in_place") == 2 for program in compilations)
+
+
 def moved(step, *arguments):
     """The bytes that a step is predicted to read and to write, and those of its own memory."""
     plan = ncd.torch.explain(step, *arguments).data
@@ -185,3 +202,12 @@ def test_an_optimizers_step(name, compilations):
     arrays = 2 if name == "sgd" else 3
     expected = (arrays + 1) * weight.nbytes, arrays * weight.nbytes, 0
     assert moved(optimizer.step) == pytest.approx(expected, rel=0.01)
+
+
+def test_a_learning_rate_on_the_cpu_cuts_no_kernel():
+    def step(x, y, rate):
+        x.sub_(y.sin() * rate)
+
+    x, y = (torch.empty(1024, 1024, dtype=torch.half, device="meta") for _ in range(2))
+    read, written, peak = moved(step, x, y, torch.tensor(0.1))
+    assert (read, written, peak) == pytest.approx((2 * x.nbytes, x.nbytes, 4), rel=0.05)
