@@ -45,7 +45,7 @@ def agrees(step, *arguments, **options):
 def test_a_write_to_a_cache_moves_only_its_rows(write):
     def step(cache, rows, places):
         write(cache, rows * 2, places)
-        return cache[:, :, :8].sum(2)
+        return cache[:, :, 3:6] + 1
 
     agrees(step, torch.randn(2, 3, 8, 4), torch.randn(2, 3, 3, 4), torch.tensor([5, 0, 5]))
     cache, rows = (torch.empty(2, 8, length, 128, device="meta") for length in (8192, 3))

@@ -2,6 +2,7 @@
 
 #include "ncd/Dialect/Diagram/Analysis/Replacements.h"
 
+#include "ncd/Dialect/Diagram/IR/Merges.h"
 #include "ncd/Support/IndexAlgebra.h"
 
 #include "mlir/Transforms/RegionUtils.h"
@@ -130,11 +131,17 @@ static StringRef findRace(TransferOp load, TransferBackOp store,
       load.getExtents() != store.getExtents() ||
       countElements(part, sizes) != countElements(store.getWholeType(), sizes))
     return "its kernel reads the old elements in another order";
+  // All the blocks of a split run what comes before its stream.
+  StreamOp split = findMergedStream(store->getParentOfType<KernelOp>());
+  Operation *read =
+      split ? split->getBlock()->findAncestorOpInBlock(*load) : nullptr;
+  bool isShared = read && read->isBeforeInBlock(split);
   for (Operation *outer = store->getParentOp(); !isa<KernelOp>(outer);
        outer = outer->getParentOp())
     for (RelabelAttr relabel : getRelabels(outer))
-      if (!part.find(relabel.getAxis().name))
-        return "several blocks or steps read each old element";
+      isShared |= !part.find(relabel.getAxis().name);
+  if (isShared)
+    return "several blocks or steps read each old element";
   if (!isMadeFrom(store, load))
     return "its kernel reads the old value for another result";
   return {};
