@@ -23,10 +23,11 @@ using namespace mlir;
 
 namespace ncd::diagram {
 
-/// Times are too rough to overrule fusion for less.
+/// Times are too rough to store more arrays for less.
 constexpr double leastGain = 1.1;
-/// Blocks that wait for one another, and their workspace, must gain this much.
-constexpr double leastChainGain = 1.03;
+/// A rival that stores no more must gain this much, as must blocks that wait
+/// for one another.
+constexpr double leastFreeGain = 1.03;
 /// Workspace that grows faster than the data must gain this much.
 constexpr double leastSpendthriftGain = 2;
 
@@ -58,21 +59,25 @@ static bool hasCycle(ArrayRef<Fusion> fusions) {
   return ready.size() < fusions.size();
 }
 
+static double countStored(ArrayRef<Fusion> fusions) {
+  double bytes = 0;
+  for (const Fusion &fusion : fusions)
+    bytes += countBytes(fusion.results);
+  return bytes;
+}
+
 /// Whether `others` store more than `present` read and write together, or many
 /// times what those write and more than the cache holds.
 static bool storeFarMore(ArrayRef<Fusion> others, ArrayRef<Fusion> present,
                          const Gpu &gpu) {
   constexpr double manyTimes = 8;
   SetVector<Value> touched;
-  double written = 0, stored = 0;
   for (const Fusion &fusion : present) {
     touched.insert_range(fusion.getSources());
     touched.insert_range(fusion.results);
-    written += countBytes(fusion.results);
   }
-  for (const Fusion &fusion : others)
-    stored += countBytes(fusion.results);
-  return stored - written >
+  double written = countStored(present);
+  return countStored(others) - written >
          std::min(countBytes(touched.getArrayRef()),
                   std::max(manyTimes * written, double(gpu.l2Bytes)));
 }
@@ -130,7 +135,7 @@ private:
   Times time(const Fusion &fusion);
   Times time(ArrayRef<Fusion> some);
   double getLeastSeconds(const Fusion &part) const;
-  bool isHopeless(const Fusions &parts, const Fusions &present);
+  bool isHopeless(const Fusions &parts, const Fusions &present, double gain);
   double timeWithin(const Fusions &parts, double limit);
   void compare(const Fusions &present, Fusions others, double gain);
 
@@ -244,7 +249,7 @@ void Reviewer::tryOtherPrices() {
         compare(present, std::move(others),
                 other.sumsAcrossBlocks == Budget::Never &&
                         time(present).chained > 0
-                    ? 1 / leastChainGain
+                    ? 1 / leastFreeGain
                     : leastGain);
 }
 
@@ -290,7 +295,8 @@ double Reviewer::getLeastSeconds(const Fusion &part) const {
 }
 
 /// Whether fusion's own prices rule a rival out. They know no dynamic size.
-bool Reviewer::isHopeless(const Fusions &parts, const Fusions &present) {
+bool Reviewer::isHopeless(const Fusions &parts, const Fusions &present,
+                          double gain) {
   constexpr double mostError = 1.3;
   auto price = [&](const Fusions &some) -> double {
     double sum = 0;
@@ -310,7 +316,7 @@ bool Reviewer::isHopeless(const Fusions &parts, const Fusions &present) {
   double priced = price(present);
   double timed =
       time(present).total / budget.gpu.launchSeconds * budget.launchBytes;
-  return price(parts) > std::max(mostError * priced, timed / leastGain);
+  return price(parts) > std::max(mostError * priced, timed / gain);
 }
 
 /// Infinite as soon as the parts are sure to take `limit` or more.
@@ -333,7 +339,7 @@ void Reviewer::tryCutting(const Fusion &fusion, const Fusions &present) {
   auto consider = [&](const Fusions &parts, double needed) {
     double handicap =
         storeFarMore(parts, present, budget.gpu) ? leastSpendthriftGain : 1;
-    if (parts.empty() || (needed > 1 && isHopeless(parts, present)))
+    if (parts.empty() || (needed > 1 && isHopeless(parts, present, needed)))
       return;
     double limit = std::min(least, before / needed) / handicap;
     if (double seconds = timeWithin(parts, limit) * handicap;
@@ -343,8 +349,12 @@ void Reviewer::tryCutting(const Fusion &fusion, const Fusions &present) {
       best = parts;
     }
   };
+  auto getGain = [&](const Fusions &parts) {
+    return countStored(parts) > countStored(present) ? leastGain
+                                                     : leastFreeGain;
+  };
   if (present.size() > 1)
-    consider({fusion}, gain);
+    consider({fusion}, getGain({fusion}));
   DenseSet<Value> stored(llvm::from_range,
                          llvm::make_first_range(findWriters(fusions)));
   for (const Fusion &replaced : present)
@@ -354,7 +364,7 @@ void Reviewer::tryCutting(const Fusion &fusion, const Fusions &present) {
   // No kernel may be slower than its ops are one by one.
   consider(rivals.unfuse(), 1);
   for (const Fusions &parts : rivals.list())
-    consider(parts, gain);
+    consider(parts, getGain(parts));
   if (least * gain < before)
     compare(present, std::move(best), gain);
 }
@@ -365,8 +375,8 @@ void Reviewer::tryJoining(const Fusion &reader) {
     return llvm::none_of(fusion.results, mustBeStored);
   };
   SetVector<Value> sources = reader.getSources();
+  DenseMap<Value, size_t> writers = findWriters(fusions);
   for (Value source : sources) {
-    DenseMap<Value, size_t> writers = findWriters(fusions);
     auto own = writers.find(reader.results.front()),
          writer = writers.find(source);
     if (own == writers.end() || fusions[own->second].inside != reader.inside)
@@ -389,8 +399,10 @@ void Reviewer::tryJoining(const Fusion &reader) {
     // Only one of the writer's results need bring the pair up.
     if (*llvm::find_if(sources, [&](Value each) {
           return llvm::is_contained(pair[0].results, each);
-        }) == source)
-      tryCutting(both, pair);
+        }) != source)
+      continue;
+    tryCutting(both, pair);
+    writers = findWriters(fusions);
   }
 }
 

@@ -40,6 +40,13 @@ static DenseSet<Value> findEarly(const Fusion &fusion) {
   return early;
 }
 
+static bool roundsProduct(Operation *op) {
+  return isa<MapOp>(op) && op->getNumOperands() == 1 &&
+         op->getOperand(0).getDefiningOp<ContractOp>() &&
+         op->getOperand(0).hasOneUse() && !op->hasAttr(recomputedAttrName) &&
+         countBytes(op->getResults()) < countBytes(op->getOperands());
+}
+
 bool Rivals::mayCut(Value value) const {
   Operation *op = value.getDefiningOp();
   return !isa<ViewOp>(op) && !op->hasAttr(recomputedAttrName) &&
@@ -131,8 +138,13 @@ std::vector<Fusions> Rivals::list() const {
   constexpr size_t mostResults = 6;
   double touched = countBytes(fusion.results) +
                    countBytes(fusion.getSources().getArrayRef());
-  auto isProduct = [](Value value) {
-    return isa<ContractOp>(value.getDefiningOp());
+  // A product that is only read rounded is stored rounded.
+  auto isProduct = [&](Value value) {
+    Operation *op = value.getDefiningOp();
+    if (isa<ContractOp>(op))
+      return !value.hasOneUse() || !roundsProduct(*value.user_begin()) ||
+             !fusion.inside.contains(value.user_begin()->getResult(0));
+    return roundsProduct(op);
   };
   auto isReduced = [](Value value) {
     return isa<ReduceOp, ScanOp>(value.getDefiningOp());

@@ -21,6 +21,20 @@ std::optional<std::pair<unsigned, int64_t>> findSeam(Graph &graph, Term term,
   return std::nullopt;
 }
 
+std::optional<unsigned> findHalvedAxis(Graph &graph, Term term, AxisSet axes) {
+  SetVector<Term> top;
+  top.insert(term);
+  for (size_t next = 0; next < top.size(); ++next) {
+    if (top[next]->kind != TermNode::Scalar)
+      continue;
+    if (auto seam = findSeam(graph, top[next], axes);
+        seam && 2 * seam->second == graph.axes[seam->first].axis.size)
+      return seam->first;
+    top.insert_range(top[next]->operands);
+  }
+  return std::nullopt;
+}
+
 Place replaceAxis(Graph &graph, Place place, unsigned axis,
                   AffineExpr position) {
   for (AffineExpr &index : llvm::make_second_range(place))

@@ -18,6 +18,10 @@ Place replaceAxis(Graph &graph, Place place, unsigned axis,
 std::optional<std::pair<unsigned, int64_t>> findSeam(Graph &graph, Term term,
                                                      AxisSet axes);
 
+/// An axis whose two halves come from different arrays, anywhere in the
+/// element-wise ops at the top of a term.
+std::optional<unsigned> findHalvedAxis(Graph &graph, Term term, AxisSet axes);
+
 /// Gives outputs that read math on the chunks of an axis an axis of chunks and
 /// one of positions in a chunk. What the last chunk has too many is outside the
 /// result, and so is dropped.

@@ -469,9 +469,10 @@ LogicalResult readMath(Graph &graph, ArrayRef<Value> results,
     // The two halves of a concatenation are written side by side, so that
     // neither is computed where the other belongs.
     SmallVector<Place, 2> parts{place};
-    if (auto seam = findSeam(graph, reader.read(written, place), output.axes);
-        seam && 2 * seam->second == graph.axes[seam->first].axis.size) {
-      auto [joined, size] = *seam;
+    if (std::optional<unsigned> halved =
+            findHalvedAxis(graph, reader.read(written, place), output.axes)) {
+      unsigned joined = *halved;
+      int64_t size = graph.axes[joined].axis.size / 2;
       unsigned half = graph.addAxis({graph.axes[joined].axis.name, size});
       output.axes = (output.axes & ~only(joined)) | only(half);
       parts = {
