@@ -9,6 +9,7 @@
 
 #include "ncd/Dialect/Diagram/Analysis/Derivation.h"
 #include "ncd/Dialect/Diagram/Analysis/NominalSizes.h"
+#include "ncd/Dialect/Diagram/Transforms/FiniteMasks.h"
 #include "ncd/Dialect/Diagram/Transforms/Repairs.h"
 #include "ncd/Schedule/Schedule.h"
 #include "ncd/Schedule/Text.h"
@@ -113,6 +114,13 @@ static std::vector<Budget> listOtherForms(func::FuncOp math, const Gpu &gpu) {
   return budgets;
 }
 
+static LogicalResult fuseAndGuard(func::FuncOp function, const Budget &budget,
+                                  const Judge &judge) {
+  return failure(failed(fuseKernels(function, budget, judge)) ||
+                 failed(gateRepairs(function)) ||
+                 failed(guardFiniteMasks(function)));
+}
+
 LogicalResult cutIntoKernels(func::FuncOp function, const Gpu &gpu) {
   if (failed(checkFusible(function)))
     return failure();
@@ -120,8 +128,7 @@ LogicalResult cutIntoKernels(func::FuncOp function, const Gpu &gpu) {
   bool open = function.getOps<KernelOp>().empty();
   OwningOpRef<func::FuncOp> math = copy(function);
   bool chunked = chunkCausalSums(function, Budget(gpu, function));
-  if (failed(fuseKernels(function, Budget(gpu, function), model)) ||
-      (chunked && failed(gateRepairs(function))))
+  if (failed(fuseAndGuard(function, Budget(gpu, function), model)))
     return failure();
   if (!chunked || !open)
     return success();
@@ -136,8 +143,7 @@ LogicalResult cutIntoKernels(func::FuncOp function, const Gpu &gpu) {
   for (const Budget &budget : listOtherForms(*math, gpu)) {
     OwningOpRef<func::FuncOp> other = copy(*math);
     chunkCausalSums(*other, budget);
-    if (failed(fuseKernels(*other, budget, model)) ||
-        failed(gateRepairs(*other)) || storesFarMore(*other, function))
+    if (failed(fuseAndGuard(*other, budget, model)) || storesFarMore(*other, function))
       continue;
     double time = model.time(*copy(*other)).total;
     bool wins = time * leastGain < least;

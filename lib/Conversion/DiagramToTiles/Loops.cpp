@@ -4,6 +4,7 @@
 
 #include "ncd/Dialect/Diagram/IR/Merges.h"
 #include "ncd/Dialect/Diagram/IR/Scans.h"
+#include "ncd/Support/Marks.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -188,7 +189,8 @@ SmallVector<Value> KernelLowering::lowerRegion(Region &region) {
   return getValues(region.front().back().getOperands());
 }
 
-/// Whether a stream's bounds come from the data of all the rows in a block.
+/// Whether a stream's bounds come from the data of all the rows in a block, or
+/// from a guard on the whole of an array.
 static bool isBoundedByRows(StreamOp op, function_ref<bool(Axis)> isRow) {
   SetVector<Value> slice;
   slice.insert_range(std::array{op.getLower(), op.getUpper()});
@@ -199,8 +201,13 @@ static bool isBoundedByRows(StreamOp op, function_ref<bool(Axis)> isRow) {
     if (isa<TransferOp>(source) &&
         llvm::any_of(arrayTypeOf(slice[next]).getAxes(), isRow))
       return true;
-    source->walk(
-        [&](Operation *inner) { slice.insert_range(inner->getOperands()); });
+    bool guarded = false;
+    source->walk([&](Operation *inner) {
+      guarded |= inner->hasAttr(rareAttrName);
+      slice.insert_range(inner->getOperands());
+    });
+    if (guarded)
+      return true;
   }
   return false;
 }

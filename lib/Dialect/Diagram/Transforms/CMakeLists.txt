@@ -25,6 +25,7 @@ ncd_add_library(NCDDiagramTransforms
   Split.cpp
   Streams/Accumulators.cpp
   Streams/Approximate.cpp
+  Streams/FiniteMasks.cpp
   Streams/Guards.cpp
   Streams/Lag.cpp
   Streams/Masks.cpp
@@ -36,6 +37,7 @@ ncd_add_library(NCDDiagramTransforms
   Terms/AxisClasses.cpp
   Terms/AxisSplits.cpp
   Terms/Bounds.cpp
+  Terms/Flags.cpp
   Terms/Formulas.cpp
   Terms/MathWriter.cpp
   Terms/Positional.cpp

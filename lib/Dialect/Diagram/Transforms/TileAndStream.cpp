@@ -6,13 +6,12 @@
 #include "Streams/Masks.h"
 #include "Streams/Scans.h"
 #include "Streams/Streams.h"
+#include "Terms/Flags.h"
 #include "Terms/Formulas.h"
-#include "Terms/Queries.h"
 #include "Terms/TermReader.h"
 #include "Terms/TermWriter.h"
 
 #include "ncd/Dialect/Diagram/Analysis/Sensitivity.h"
-#include "ncd/Support/Marks.h"
 
 using namespace mlir;
 
@@ -25,7 +24,7 @@ static Term findGate(const Graph &graph, KernelOp kernel) {
     return nullptr;
   const Output &output = graph.outputs.front();
   Term root = output.value;
-  return root->is<arith::SelectOp>() && isMarked(root, rareAttrName) &&
+  return isRareSelect(root) &&
                  !(*root)[0]->varies && (*root)[2]->kind == TermNode::Load &&
                  (*root)[2]->source == kernel.getUpdated() &&
                  (*root)[2]->indices == output.indices

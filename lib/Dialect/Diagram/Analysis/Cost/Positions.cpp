@@ -3,6 +3,7 @@
 #include "Positions.h"
 
 #include "ncd/Support/IndexAlgebra.h"
+#include "ncd/Support/Marks.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -50,7 +51,9 @@ struct Finder {
           auto [first, last] = getPiece(piece.getAxisAttr());
           return only(value == piece.getFirst() ? first : last);
         })
-        .Default([&](Operation *) {
+        .Default([&](Operation *op) {
+          if (isa<arith::SelectOp>(op) && op->hasAttr(rareAttrName))
+            return find(op->getOperand(2));
           return computeInterval(cast<OpResult>(value),
                                  [&](Value operand) { return find(operand); });
         });

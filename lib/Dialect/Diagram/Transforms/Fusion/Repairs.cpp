@@ -2,11 +2,10 @@
 
 #include "ncd/Dialect/Diagram/Transforms/Repairs.h"
 
+#include "Terms/Flags.h"
 #include "Terms/Queries.h"
 #include "Terms/TermReader.h"
 #include "Terms/TermWriter.h"
-
-#include "ncd/Support/Marks.h"
 
 using namespace mlir;
 
@@ -82,26 +81,20 @@ static FailureOr<SmallVector<Value>> noteNaNs(OpResult array,
   return SmallVector<Value>(kernel.getResults().drop_front(count));
 }
 
-/// A sum, since its parts are the quickest to merge.
-static Value countNotes(ArrayRef<Value> notes, KernelOp repair,
-                        AxisSizes &sizes) {
-  Graph graph(sizes, repair.getLoc());
-  Type real = Float32Type::get(graph.getContext());
-  Term count = nullptr;
-  for (Value array : notes) {
+static Term hasFailed(Graph &graph, ArrayRef<Value> notes, KernelOp repair,
+                      AxisSizes &sizes) {
+  Term any = graph.constant(0, IntegerType::get(graph.getContext(), 1));
+  for (auto [number, array] : llvm::enumerate(notes)) {
     auto indices =
         llvm::map_to_vector(arrayTypeOf(array).getAxes(), [&](Axis axis) {
           return graph.getPosition(graph.addAxis(axis));
         });
-    Term each =
-        graph.apply<arith::UIToFPOp>({graph.load(array, indices)}, real);
-    each = graph.reduce(Combiner::Add, each, each->axes);
-    count = count ? graph.combine(Combiner::Add, count, each) : each;
+    any = graph.combine(Combiner::Or, any,
+                        holdsAnywhere(graph, graph.load(array, indices), repair,
+                                      "_check" + Twine(number),
+                                      "count the guards that have failed", sizes));
   }
-  graph.outputs.push_back({.value = count, .type = ArrayType::get({}, real)});
-  graph.notes.emplace_back("count the guards that have failed");
-  return addSharedKernel(graph, repair, repair.getName() + "_check", sizes)
-      .getResult(0);
+  return any;
 }
 
 static LogicalResult gate(KernelOp repair, AxisSizes &sizes) {
@@ -113,13 +106,9 @@ static LogicalResult gate(KernelOp repair, AxisSizes &sizes) {
       noteNaNs(cast<OpResult>(findOld(first)->source), sizes);
   if (failed(notes) || failed(readKernel(graph, repair)))
     return failure();
-  Term old = findOld(graph), &value = graph.outputs.front().value;
-  Term count = graph.load(countNotes(*notes, repair, sizes), {});
-  value = graph.apply<arith::SelectOp>(
-      {graph.compare(arith::CmpFPredicate::OGT, count,
-                     graph.constant(0, count->type)),
-       value, old},
-      old->type, {{rareAttrName, UnitAttr::get(graph.getContext())}});
+  Term old = findOld(graph), anywhere = hasFailed(graph, *notes, repair, sizes);
+  Term &value = graph.outputs.front().value;
+  value = selectRarely(graph, anywhere, value, old);
   graph.notes.emplace_back(
       "only if a guard has failed, compute those elements as written");
   writeKernel(graph, repair, sizes, /*grouped=*/false);

@@ -3,6 +3,7 @@
 #include "Masks.h"
 #include "Accumulators.h"
 #include "Streams.h"
+#include "Terms/Flags.h"
 #include "Terms/Formulas.h"
 #include "Terms/Predicates.h"
 
@@ -15,7 +16,11 @@ namespace {
 /// the numerical contract: a masked position hides a NaN or an infinity.
 class Assumption {
 public:
-  Assumption(Term given, double value) { known[given] = value; }
+  /// With `usually`, the conditions of rare selects are taken to be false too.
+  Assumption(Term given, double value, bool usually = false)
+      : usually(usually) {
+    known[given] = value;
+  }
 
   std::optional<double> evaluate(Term term) {
     if (!known.contains(term)) {
@@ -66,6 +71,8 @@ private:
                  : evaluate((*term)[0]);
     if (term->kind != TermNode::Scalar)
       return term->getNumber();
+    if (usually && isRareSelect(term))
+      return evaluate((*term)[2]);
     std::optional<double> first = evaluate((*term)[0]);
     if (term->is<arith::SelectOp>()) {
       std::optional<double> yes = evaluate((*term)[1]),
@@ -102,6 +109,7 @@ private:
     return std::nullopt;
   }
 
+  bool usually;
   DenseMap<Term, std::optional<double>> known;
 };
 
@@ -111,8 +119,9 @@ std::optional<double> evaluateGiven(Term term, Term given, double value) {
   return Assumption(given, value).evaluate(term);
 }
 
-bool isDead(const Graph &graph, const Stream &stream, Killer killer) {
-  Assumption assumption(killer.term, killer.value);
+bool isDead(const Graph &graph, const Stream &stream, Killer killer,
+            bool usually) {
+  Assumption assumption(killer.term, killer.value, usually);
   for (const Output &output : graph.outputs)
     if (output.stream == &stream && output.adds &&
         assumption.evaluate(output.value) != 0)
@@ -156,7 +165,8 @@ static std::pair<Term, Term> scan(Graph &graph, Term alive, unsigned axis) {
 }
 
 static SmallVector<Killer> findKillers(const Graph &graph, const Stream &stream,
-                                       function_ref<bool(Term)> isCandidate) {
+                                       function_ref<bool(Term)> isCandidate,
+                                       bool usually = false) {
   SetVector<Term> conditions;
   for (Term term : graph.collect(stream.next))
     if (term->is<arith::SelectOp, arith::UIToFPOp>() &&
@@ -165,7 +175,7 @@ static SmallVector<Killer> findKillers(const Graph &graph, const Stream &stream,
   SmallVector<Killer> killers;
   for (Term condition : conditions)
     for (double value : {0, 1})
-      if (isDead(graph, stream, {condition, value}))
+      if (isDead(graph, stream, {condition, value}, usually))
         killers.push_back({condition, value});
   return killers;
 }
@@ -241,7 +251,14 @@ static void gateStream(Graph &graph, Stream &stream) {
 static void boundStream(Graph &graph, Stream &stream) {
   unsigned axis = getLoopOrder(graph, stream.axes).back();
   Predicate alive{.kind = Predicate::All};
-  for (Killer killer : findKillers(graph, stream))
+  Term unusual = graph.constant(0, IntegerType::get(graph.getContext(), 1));
+  for (Term term : graph.collect(stream.next))
+    if (isRareSelect(term))
+      unusual = graph.combine(Combiner::Or, unusual, (*term)[0]);
+  for (Killer killer : findKillers(
+           graph, stream,
+           [&](Term condition) { return has(condition->axes, axis); },
+           /*usually=*/true))
     alive.parts.push_back(readPredicate(graph, killer.term, killer.value == 0));
 
   AxisSet open = graph.getAxesWith(GraphAxis::Grouped) | stream.within;
@@ -264,8 +281,11 @@ static void boundStream(Graph &graph, Stream &stream) {
   lower = lower ? lower : begin;
   upper = upper ? upper : end;
   Term trusted = checkPremises(graph, alive);
-  limitStream(graph, stream, graph.select(trusted, lower, begin),
-              graph.select(trusted, upper, end));
+  auto choose = [&](Term bound, Term widest) {
+    return selectRarely(graph, unusual, widest,
+                        graph.select(trusted, bound, widest));
+  };
+  limitStream(graph, stream, choose(lower, begin), choose(upper, end));
   Formulas formulas(graph);
   if (scanned)
     return graph.notes.push_back(
@@ -290,6 +310,7 @@ static Term addShortcut(Graph &graph, Term term) {
       !((*term)[0]->axes & graph.getTiledAxes()))
     return term;
   auto isMaskValue = [](Term branch) {
+    branch = isRareSelect(branch) ? (*branch)[2] : branch;
     return branch->getNumber() ? 1 + (*branch->getNumber() != 0) : 0;
   };
   if (!isMaskValue((*term)[1]) && !isMaskValue((*term)[2]))

@@ -18,7 +18,9 @@ struct Killer {
 /// The conditions along the stream's last axis that make positions dead.
 llvm::SmallVector<Killer> findKillers(const Graph &graph, const Stream &stream);
 
-bool isDead(const Graph &graph, const Stream &stream, Killer killer);
+/// With `usually`, while no rare select takes its first branch.
+bool isDead(const Graph &graph, const Stream &stream, Killer killer,
+            bool usually = false);
 
 /// The value of `term` where `given` has `value`, if that decides it.
 std::optional<double> evaluateGiven(Term term, Term given, double value);
