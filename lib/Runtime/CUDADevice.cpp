@@ -249,6 +249,20 @@ Expected<std::unique_ptr<DeviceModule>> CUDADevice::load(const std::string &ptx,
   return std::make_unique<CUDAModule>(*this, module);
 }
 
+/// On Blackwell, some drivers set bit 85 in the map of an array that has gaps
+/// and spans less than 128 KiB, and TMA then reaches outside it. NVIDIA's
+/// release notes for driver 595.71 say to clear the bit.
+static void mendSmallMap(const TensorMapSpec &spec, TensorMap &map) {
+  constexpr uint64_t kLeastSpan = 128 << 10;
+  constexpr unsigned kBit = 85;
+  uint64_t span = spec.sizes.front() * spec.elementBytes;
+  for (auto [size, stride] :
+       llvm::zip(llvm::drop_begin(spec.sizes), spec.byteStrides))
+    span += (size - 1) * stride;
+  if (span < kLeastSpan)
+    map.bytes[kBit / 8] &= ~std::byte{1 << kBit % 8};
+}
+
 Error CUDADevice::encodeTensorMap(const TensorMapSpec &spec,
                                   ParameterBytes &map) {
   // A map of rank 1 has no strides, yet the pointer must not be null.
@@ -269,6 +283,8 @@ Error CUDADevice::encodeTensorMap(const TensorMapSpec &spec,
           ? encode(driver.cuTensorMapEncodeTiled, spec.box.data())
           : encode(driver.cuTensorMapEncodeIm2col, spec.lower.data(),
                    spec.upper.data(), spec.box.front(), spec.box.back());
+  if (card.computeCapability >= 100 && card.computeCapability < 130)
+    mendSmallMap(spec, encoded);
   map = {encoded.bytes, encoded.bytes.size()};
   return error;
 }

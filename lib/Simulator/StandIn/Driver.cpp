@@ -71,6 +71,13 @@ bool hasPools() { return getSetting("NCD_SIM_POOLS", 1); }
 
 unsigned getCapability() { return getSetting("NCD_SIM_CAPABILITY", 90); }
 
+/// Blackwell's drivers may set bit 85 of any map. The stand-in always does.
+void storeMap(void *map, const TensorMap &encoded) {
+  std::memcpy(map, encoded.data(), encoded.size());
+  if (getCapability() >= 100)
+    static_cast<std::byte *>(map)[85 / 8] |= std::byte{1 << 85 % 8};
+}
+
 /// NVIDIA's figures for each compute capability.
 int getSharedBytesPerSm() {
   unsigned capability = getCapability();
@@ -370,7 +377,7 @@ Result cuTensorMapEncodeTiled(void *map, uint32_t type, uint32_t rank,
                                          TensorMapSpec::Swizzle(swizzle),
                                          promotion,
                                          TensorMapSpec::Fill(fill)});
-    std::memcpy(map, encoded.data(), encoded.size());
+    storeMap(map, encoded);
     return SUCCESS;
   });
 }
@@ -401,7 +408,7 @@ Result cuTensorMapEncodeIm2col(void *map, uint32_t type, uint32_t rank,
                                          {upper, upper + rank - 2},
                                          channels,
                                          pixels});
-    std::memcpy(map, encoded.data(), encoded.size());
+    storeMap(map, encoded);
     return SUCCESS;
   });
 }
