@@ -256,6 +256,17 @@ def test_fp8_weights_with_a_scale_for_each_square(target):
     assert_allclose(got, np.tensordot(x, w, ((1, 2), (1, 2))), atol=0.1)
 
 
+@TARGETS
+@pytest.mark.parametrize("dtype", [FP8, ncd.f8E5M2])
+def test_f64_is_rounded_to_fp8_once(target, dtype):
+    codes = np.arange(128, dtype=np.uint8).view(dtype.numpy).astype(float)
+    finite = codes[np.isfinite(codes)]
+    ties = (finite[:-1] + finite[1:]) / 2
+    x = np.concatenate([np.nextafter(ties, 0), -np.nextafter(ties, np.inf), [1e-300, np.nan]])
+    got = ncd.jit("i -> i", target=target)(lambda x: x.astype(dtype))(x)
+    assert_array_equal(got.astype(float), [*finite[:-1], *-finite[1:], 0, np.nan])
+
+
 def attend(q, k, v, causal=False):
     s = ncd.contract(q, k, over="d") / q.size("d") ** 0.5
     if causal:

@@ -1,11 +1,13 @@
 //===- Floats.cpp - Conversions between float types -----------------------===//
 //
 // fp8 is converted in software here, for targets that have no instruction for
-// it and for elements that are not one of a pair.
+// it, for elements that are not one of a pair, and from f64.
 //
 //===----------------------------------------------------------------------===//
 
 #include "ThreadBuilder.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
 
 using namespace mlir;
 using namespace ncd::tile;
@@ -58,6 +60,25 @@ static Value truncateF32ToFp8(ThreadBuilder &b, Value value, Type format) {
   return b.resize(b.make<arith::OrIOp>(result, sign), b.getI8Type());
 }
 
+/// An inexact result is the odd one of its two neighbours. It is then no tie of
+/// a narrower type, so a second rounding gives what one would.
+static Value truncateF64ToOdd(ThreadBuilder &b, Value value) {
+  Value nearest = b.cast<arith::TruncFOp>(b.getF32Type(), value);
+  Value size = math::AbsFOp::create(b, value);
+  Value rounded =
+      math::AbsFOp::create(b, b.cast<arith::ExtFOp>(value.getType(), nearest));
+  auto isOneIf = [&](arith::CmpFPredicate predicate) {
+    return b.cast<arith::ExtUIOp>(
+        b.getI32Type(), arith::CmpFOp::create(b, predicate, rounded, size));
+  };
+  Value towardZero =
+      b.make<arith::SubIOp>(b.cast<arith::BitcastOp>(b.getI32Type(), nearest),
+                            isOneIf(arith::CmpFPredicate::OGT));
+  return b.cast<arith::BitcastOp>(
+      b.getF32Type(),
+      b.make<arith::OrIOp>(towardZero, isOneIf(arith::CmpFPredicate::ONE)));
+}
+
 Value ncd::tile::convertFloat(ThreadBuilder &b, Value value, Type from,
                               Type to) {
   Type single = b.getF32Type();
@@ -66,7 +87,10 @@ Value ncd::tile::convertFloat(ThreadBuilder &b, Value value, Type from,
   if (getByteWidth(from) == 1)
     return convertFloat(b, extendFp8ToF16(b, value, from), b.getF16Type(), to);
   if (getByteWidth(to) == 1)
-    return truncateF32ToFp8(b, convertFloat(b, value, from, single), to);
+    return truncateF32ToFp8(b,
+                            from.isF64() ? truncateF64ToOdd(b, value)
+                                         : convertFloat(b, value, from, single),
+                            to);
   if (getByteWidth(from) == getByteWidth(to))
     return convertFloat(b, convertFloat(b, value, from, single), single, to);
   return getByteWidth(from) < getByteWidth(to)

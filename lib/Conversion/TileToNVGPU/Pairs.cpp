@@ -120,7 +120,7 @@ Values ncd::tile::emitInPairs(ThreadBuilder &b, const Arch &arch, Operation *op,
   bool follows = isa<arith::BitcastOp, arith::ExtUIOp, arith::AddFOp,
                      arith::SubFOp, arith::MulFOp>(op) &&
                  !from.isInteger(1) && llvm::any_of(operands, comesInPairs);
-  if (widens || narrows ? !convertsFp8(arch)
+  if (widens || narrows ? !convertsFp8(arch) || from.isF64()
                         : getByteWidth(to) != 2 || !(logical || follows))
     return {};
 
