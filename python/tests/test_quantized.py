@@ -323,6 +323,15 @@ def test_a_head_of_512(target, causal):
     assert_allclose(got, attention(q, k, v[:, 1:], causal), rtol=1e-2, atol=1e-2)
 
 
+@pytest.mark.parametrize(("width", "rows", "overlaps"), [(512, 64, True), (128, 192, False)])
+def test_a_single_stage_hides_loads_only_if_its_slots_are_left_early(width, rows, overlaps):
+    pins = {"q": rows, "x": 64, "stages": 1, "warps": 8 if overlaps else 12}
+    jit = ncd.jit("h q d, h x d, h x e -> h q e", gpu="h100", pins=pins)
+    (kernel,) = jit(attend).explain(*[ncd.Spec((8, 8192, width), ncd.bf16)] * 3).data["kernels"]
+    time = kernel["predicted"]
+    assert (time["seconds"] < time["compute_seconds"] + time["transfer_seconds"]) == overlaps
+
+
 # An A100 stores the scores of many rows, which takes no longer there.
 @pytest.mark.parametrize(
     ("target", "rows", "start"), [("sm_80", 16, 0), ("sm_90a", 256, 0), ("sm_90a", 256, 64)]

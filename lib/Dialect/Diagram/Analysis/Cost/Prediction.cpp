@@ -32,6 +32,10 @@ static double blend(double a, double b, double power) {
                                      1 / power);
 }
 
+double Predictor::getMatrixClocks() const {
+  return blend(tensorClocksSustained, result.clocks.shared, 6);
+}
+
 /// The tensor cores and the other units overlap as far as each scheduler has
 /// independent instruction streams.
 double Predictor::getComputeClocks() const {
@@ -39,7 +43,7 @@ double Predictor::getComputeClocks() const {
   double warps = double(binding.warps) * getResident();
   double streams =
       std::min(4.0, std::max(1.0, warps / 4) * (resources.overlapped ? 2 : 1));
-  double matrix = blend(tensorClocksSustained, clocks.shared, 6);
+  double matrix = getMatrixClocks();
   double scalar = blend(clocks.special, std::max(clocks.alu, clocks.issue), 4);
   // A block's warps start and finish together, so only another block can hide
   // what stands outside its loops.
@@ -55,24 +59,21 @@ double Predictor::getComputeClocks() const {
          std::max(1.0, warps / 4);
 }
 
-/// With one stage, a producer refills the tiles of one of a step's products
-/// while the others run. These are the clocks from one use of a tile to the
-/// earliest next, summed over a block's steps; or 0 if nothing takes turns.
-static double countRefillClocks(const Predictor &p, unsigned scope) {
+namespace {
+/// The tiles that one product reads, each in its only slot.
+struct Slots {
+  /// The share of a step for which the warps hold them.
+  double held = 0;
+  double bytes = 0;
+};
+} // namespace
+
+/// A producer refills a slot as soon as the last warp has left it. These are a
+/// stream's single slots, by the product that reads them; none if some tile is
+/// held for the whole step, so that loading and computing alternate.
+static SmallVector<Slots> findEarlyRefills(const Predictor &p, unsigned scope) {
   const KernelModel &model = p.model;
-  auto countFlops = [&](const KernelModel::Product &product) {
-    return p.tile(product.m) * p.tile(product.n) * p.tile(product.k);
-  };
-  // Warpgroups that drift apart hold a tile for much of the step. Those that
-  // share an operand which they compute meet at a barrier.
-  if (llvm::none_of(llvm::enumerate(model.products), [&](auto each) {
-        return each.value().scope == scope &&
-               each.value().lhsTransfer == Predictor::none &&
-               !p.mapping.getPlacement(each.index()).lhsInRegisters;
-      }))
-    return 0;
-  double all = 0, longest = 0;
-  SmallVector<double> loaded(model.products.size());
+  SmallVector<Slots> slots(model.products.size());
   for (auto [index, transfer] : llvm::enumerate(model.transfers)) {
     if (transfer.back || model.getStream(transfer.scope) != scope)
       continue;
@@ -80,24 +81,35 @@ static double countRefillClocks(const Predictor &p, unsigned scope) {
       return product.lhsTransfer == index || product.rhsTransfer == index;
     };
     TransferChoice choice = p.mapping.getTransfer(index);
-    if (choice.engine != Engine::Tma || choice.slots != 1 ||
+    if (choice.engine < Engine::Gather || choice.slots != 1 ||
         llvm::count_if(model.products, reads) != 1)
-      return 0;
-    loaded[llvm::find_if(model.products, reads) - model.products.begin()] +=
-        double(
-            p.mapping.outline.buffers[p.mapping.transferBuffers[index]].bytes);
+      return {};
+    slots[llvm::find_if(model.products, reads) - model.products.begin()]
+        .bytes += double(
+        p.mapping.outline.buffers[p.mapping.transferBuffers[index]].bytes);
   }
-  if (llvm::count_if(loaded, [](double bytes) { return bytes > 0; }) < 2)
-    return 0;
-  for (const KernelModel::Product &product : model.products)
-    all += countFlops(product) * p.getVisits(product.scope);
-  double matrix = blend(p.tensorClocksSustained, p.result.clocks.shared, 6);
-  for (auto [product, bytes] : llvm::zip(model.products, loaded))
-    if (bytes > 0)
-      longest = std::max(longest, matrix * countFlops(product) / all +
-                                      p.gpu.loadLatencyClocks +
-                                      bytes / p.gpu.loadBytesPerClock);
-  return longest * p.getVisits(scope) / p.result.blocks;
+  auto countFlops = [&](const KernelModel::Product &product) {
+    return p.tile(product.m) * p.tile(product.n) * p.tile(product.k) *
+           p.getVisits(product.scope);
+  };
+  // Warpgroups spread evenly over a step, which is how one's scalar work comes
+  // to overlap another's products. An operand that they write for each other
+  // keeps them together.
+  double flops = 0, parties = double(p.binding.warps) / WarpsPerGroup;
+  for (auto [index, product] : llvm::enumerate(model.products)) {
+    flops += countFlops(product);
+    if (product.scope == scope && product.lhsTransfer == Predictor::none &&
+        !p.mapping.getPlacement(index).lhsInRegisters)
+      parties = 1;
+  }
+  for (auto [product, each] : llvm::zip(model.products, slots))
+    each.held = countFlops(product) / flops * p.getMatrixClocks() /
+                    p.getComputeClocks() +
+                1 - 1 / parties;
+  llvm::erase_if(slots, [](Slots each) { return each.bytes == 0; });
+  if (!llvm::all_of(slots, [](Slots each) { return each.held < 1; }))
+    slots.clear();
+  return slots;
 }
 
 /// The clocks for which one block waits for loads, given those for which it is
@@ -140,11 +152,18 @@ double Predictor::getStallClocks(double busyClocks) const {
       stall += blend(busyClocks, latency, sharp) - busyClocks;
       latency *= 2;
     }
+    // A single slot is held, and then waits for its next tile to arrive.
+    double cycle = 0;
+    for (auto [held, bytes] :
+         depth == 1 ? findEarlyRefills(*this, scope) : SmallVector<Slots>())
+      cycle = std::max(cycle, held * busyClocks + latency +
+                                  bytes / gpu.loadBytesPerClock *
+                                      getVisits(scope) / result.blocks);
     // The stages beyond the first cover a load with the steps before it.
     // A slot is refilled only once all warps have left it, which costs half a
     // stage.
-    if (double refills = depth == 1 ? countRefillClocks(*this, scope) : 0)
-      stall += blend(busyClocks, refills, sharp) - busyClocks;
+    if (cycle > 0)
+      stall += blend(busyClocks, cycle, sharp) - busyClocks;
     else if (depth)
       stall += depth == 1
                    ? latency
@@ -181,12 +200,13 @@ void Predictor::addTime() {
   result.transferSeconds = std::max(memorySeconds, linkSeconds);
 
   // On one SM, transfers overlap arithmetic through stages and other blocks,
-  // which also go on while one block waits.
-  bool takesTurns = llvm::any_of(
+  // which also go on while one block waits. Slots that are refilled early
+  // overlap too, and their waits are among the stalls.
+  bool refillsEarly = llvm::any_of(
       llvm::seq<unsigned>(1, model.scopes.size()), [&](unsigned scope) {
-        return binding.stages == 1 && countRefillClocks(*this, scope) > 0;
+        return binding.stages == 1 && !findEarlyRefills(*this, scope).empty();
       });
-  double stages = takesTurns ? 2 : double(binding.stages);
+  double stages = refillsEarly ? 2 : double(binding.stages);
   double local = blend(result.computeSeconds, linkSeconds,
                        std::min(sharp, 1 + 4 * (stages - 1) + (resident - 1)));
   // Warpgroups that a producer feeds do not wait for each other either.

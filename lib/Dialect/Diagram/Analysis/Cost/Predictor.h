@@ -76,6 +76,7 @@ struct Predictor {
   void addProducts();
   void addWork();
   void addScans();
+  double getMatrixClocks() const;
   double getComputeClocks() const;
   double getStallClocks(double busyClocks) const;
   void addTime();

@@ -6,6 +6,8 @@
 #include "Predictor.h"
 #include "Totals.h"
 
+#include "ncd/Support/IndexAlgebra.h"
+
 using namespace mlir;
 
 namespace ncd::diagram {
@@ -93,6 +95,25 @@ double Predictor::getDramBytes(const KernelModel::Transfer &transfer,
          (transfer.adds ? 2 : 1);
 }
 
+/// The divisions that take a stream's position apart into an address, as where
+/// taps are merged with channels. Each step makes them anew.
+static int64_t countDivisions(const KernelModel &model,
+                              const KernelModel::Transfer &transfer) {
+  IndexedOp op = transfer.op;
+  int64_t divisions = 0;
+  for (unsigned dim : model.variables[transfer.variable].dims) {
+    const KernelModel::Dim &along = model.dims[dim];
+    if (along.scope == KernelModel::none || along.scope == 0)
+      continue;
+    unsigned position = op.getPartType().find(along.axis).value();
+    for (AffineExpr index : op.getMap().getResults())
+      for (auto [atom, factor] : getSummands(index).products)
+        divisions += atom.getKind() == AffineExprKind::Mod &&
+                     atom.isFunctionOfDim(position);
+  }
+  return divisions;
+}
+
 void Predictor::addTransfers() {
   for (size_t index = 0; index < model.transfers.size(); ++index) {
     const KernelModel::Transfer &transfer = model.transfers[index];
@@ -144,8 +165,12 @@ void Predictor::addTransfers() {
     // for each batch of loads.
     if (choice.slots && !transfer.back && choice.engine == Engine::Threads &&
         variable.level == Level::Shared) {
-      constexpr double batch = 16;
-      result.clocks.issue += tileBytes / width;
+      // The back end's batch, and what ptxas spends on a division and its
+      // guard.
+      constexpr double batch = 16, divisionInstructions = 5;
+      result.clocks.issue +=
+          (1 + divisionInstructions * double(countDivisions(model, transfer))) *
+          tileBytes / width;
       result.clocks.shared += std::max(8 / width - 1, 0.0) * tileBytes;
       waits += gpu.loadLatencyClocks * getVisits(transfer.scope) *
                (std::ceil(elements * double(variable.elementBytes) / width /
