@@ -137,6 +137,33 @@ static Value decomposeStore(ArrayBuilder &builder, ScatterOp op) {
                 readUpdates(builder, op.getUpdates(), positions), op.getBase());
 }
 
+/// Some phases have fewer taps than others, so a position may pass the end of
+/// an operand's axis. That reads zero, but zero times an infinity is NaN. This
+/// is zero only where no such position of `operand` does so.
+static AffineExpr findMissingTaps(IndexSpace &space, Value operand,
+                                  ContractOp product, const Inverse &inverse) {
+  Axes brief = inverse.free;
+  for (auto [axis, place] : llvm::zip(inverse.places, inverse.placeOfBase))
+    if (place.getKind() == AffineExprKind::Mod)
+      brief.push_back(axis);
+  auto isTapOrPhase = [&](auto summand) {
+    return summand.first.getKind() == AffineExprKind::Mod ||
+           axesWithout(space.getAxes(summand.first), brief).empty();
+  };
+  AffineExpr digits = space.number(0);
+  for (auto [axis, position] : llvm::zip(axesOf(product), inverse.positions)) {
+    if (!llvm::is_contained(axesOf(operand), axis) || axis.size <= 0 ||
+        space.isWithin(position, space.sizeOf(axis)) ||
+        !usesFreeAxes(space, position, inverse) ||
+        !llvm::all_of(getSummands(position).products, isTapOrPhase))
+      continue;
+    AffineExpr digit = position.floorDiv(axis.size);
+    if (Interval range = space.getRange(digit); range.isNarrow())
+      digits = digits * (std::max(range.high, -range.low) + 1) + digit;
+  }
+  return digits;
+}
+
 /// Sums a contraction's results over the free axes as one contraction, so that
 /// the windows of a convolution's converse are never written out.
 static Value sumContraction(ArrayBuilder &builder, ContractOp product,
@@ -145,16 +172,26 @@ static Value sumContraction(ArrayBuilder &builder, ContractOp product,
   DenseMap<StringAttr, AffineExpr> positions;
   for (auto [axis, position] : llvm::zip(axesOf(product), inverse.positions))
     positions[axis.name] = position;
-  auto read = [&](Value operand) {
+  auto read = [&](Value operand, Value other) {
+    AffineExpr missing = findMissingTaps(space, other, product, inverse);
     return readUpdates(
         builder, operand, llvm::map_to_vector(axesOf(operand), [&](Axis axis) {
           AffineExpr &position = positions[axis.name];
           if (!position)
             position = space.at(builder.newAxis(axis.name, space.sizeOf(axis)));
-          return position;
+          if (missing == 0 || llvm::is_contained(axesOf(product), axis))
+            return position;
+          // Beside a missing tap, this operand is read past the end of a summed
+          // axis. Unlike a select, that keeps its tile an aligned box.
+          AffineExpr far =
+              axis.isDynamic()
+                  ? space.sizeOf(axis)
+                  : space.number(int64_t(llvm::alignTo(axis.size, 16)));
+          return position + far * std::exchange(missing, space.number(0));
         }));
   };
-  std::array operands{read(product.getLhs()), read(product.getRhs())};
+  std::array operands{read(product.getLhs(), product.getRhs()),
+                      read(product.getRhs(), product.getLhs())};
   for (Inverse::Condition mask : masks) {
     Axes needed = space.getAxes(mask.value);
     Value &side = operands[axesWithout(needed, axesOf(operands[0])).size() >
@@ -195,6 +232,11 @@ static Value decomposeSum(ArrayBuilder &builder, ScatterOp op) {
   Value sum;
   if (merges && !inverse.free.empty()) {
     sum = sumContraction(builder, product, inverse, inner);
+    // A place that no window reaches is zero, whatever the other operand holds.
+    outer = getAllConditions(space, op, inverse);
+    llvm::erase_if(outer, [&](Inverse::Condition condition) {
+      return usesFreeAxes(space, condition.value, inverse);
+    });
   } else {
     sum = select(builder, inner,
                  readUpdates(builder, op.getUpdates(), inverse.positions),
