@@ -11,5 +11,6 @@ ncd_add_library(NCDSchedule
   Search.cpp
   Summaries.cpp
   Text.cpp
+  Trials.cpp
   LINK NCDCost NCDDiagramDecompose NCDDiagramTransforms
 )

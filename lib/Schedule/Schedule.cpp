@@ -45,7 +45,7 @@ FailureOr<std::vector<Choice>> bindKernels(func::FuncOp function,
                                            const Gpu &gpu, Pinner &pinner,
                                            Searcher &searcher) {
   if (failed(repackWhereItPays(function, gpu, pinner, searcher)) ||
-      failed(summariseMasks(function, gpu, pinner)) ||
+      failed(summariseMasks(function, gpu, pinner, searcher)) ||
       failed(streamOpenKernels(function, Budget(gpu, function))))
     return failure();
   FailureOr<NominalSizes> sizes = NominalSizes::compute(function);

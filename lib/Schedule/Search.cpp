@@ -20,6 +20,10 @@ constexpr size_t maxRanked = 5;
 constexpr int64_t maxTileElements = 1 << 17;
 /// A split adds a workspace and a merge, so it must win clearly.
 constexpr double splitHandicap = 1.15;
+/// DRAM bounds a kernel that only copies, so the model finds all large tiles
+/// equal. It gives up this share of its time for an SM that is full of warps,
+/// of which some load while others store.
+constexpr double emptyHandicap = 0.02;
 
 struct Trial {
   Binding binding;
@@ -28,7 +32,7 @@ struct Trial {
   /// registers can spill.
   double excess = std::numeric_limits<double>::infinity();
   Prediction prediction;
-  /// What its time in the hedge makes of its rank.
+  /// What its time in the hedge, or its few warps, make of its rank.
   double hedging = 1;
 
   std::pair<double, double> getRank() const {
@@ -179,6 +183,11 @@ void Search::consider(Trial trial, const Counts &counts,
                 .seconds /
             trial.prediction.seconds,
         hedge->weight);
+  if (model.products.empty() && model.work.empty())
+    trial.hedging *=
+        1 + emptyHandicap *
+                (1 - double(resources.residentBlocks * trial.binding.warps) /
+                         double(gpu.warpsPerSm));
   ++evaluated;
   Trial &kept = trials[trial.binding.sizes];
   kept = std::min(kept, trial);
@@ -496,7 +505,8 @@ static std::vector<double> getFingerprint(const KernelModel &model) {
   }
   for (const KernelModel::Transfer &transfer : model.transfers) {
     add(transfer.variable, transfer.back, transfer.arrayBytes, transfer.box,
-        transfer.alignment, transfer.adds);
+        transfer.alignment, transfer.adds, transfer.window, transfer.indexes,
+        transfer.covers.size());
     addAll(transfer.strides);
   }
   for (const KernelModel::Product &product : model.products)
@@ -520,7 +530,8 @@ static std::vector<double> getFingerprint(const KernelModel &model) {
 
 FailureOr<SearchResult> Searcher::search(const KernelModel &model) {
   std::vector<double> key = getFingerprint(model);
-  if (!known.contains(key)) {
+  // One that does not fit may have a warning, which a trial would have hidden.
+  if (!known.contains(key) || !known.at(key).fits) {
     Search search(model, gpu);
     if (failed(search.checkPins()))
       return failure();
@@ -528,7 +539,7 @@ FailureOr<SearchResult> Searcher::search(const KernelModel &model) {
     search.preferLessTraffic();
     if (failed(search.checkWinner()))
       return failure();
-    known.emplace(key, search.getResult());
+    known.insert_or_assign(key, search.getResult());
   }
   SearchResult result = known.at(key);
   auto rename = [&](Candidate &candidate) {

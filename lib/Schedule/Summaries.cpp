@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Summaries.h"
+#include "Trials.h"
 
 #include "ncd/Dialect/Diagram/Transforms/Summaries.h"
 
@@ -40,9 +41,9 @@ namespace {
 class Trials {
 public:
   Trials(func::FuncOp function, const AxisSizes &sizes, const Gpu &gpu,
-         const Pinner &pinner)
+         const Pinner &pinner, Searcher &searcher)
       : copy(cast<func::FuncOp>(OpBuilder(function).clone(*function))),
-        sizes(sizes), gpu(gpu), budget(gpu, function), searcher(gpu),
+        sizes(sizes), gpu(gpu), budget(gpu, function), searcher(searcher),
         pinner(pinner) {}
 
   /// A streamed copy of one of the copy's kernels, with the sizes for which to
@@ -52,38 +53,17 @@ public:
   OwningOpRef<func::FuncOp> copy;
 
 private:
-  std::optional<SearchResult> search(KernelOp trial, Pinner pins);
-
   AxisSizes sizes;
   const Gpu &gpu;
   Budget budget;
-  Searcher searcher;
+  Searcher &searcher;
   const Pinner &pinner;
 };
 
 } // namespace
 
-static KernelOp duplicate(KernelOp kernel) {
-  return cast<KernelOp>(OpBuilder(kernel).clone(*kernel));
-}
-
-std::optional<SearchResult> Trials::search(KernelOp trial, Pinner pins) {
-  FailureOr<NominalSizes> nominal = NominalSizes::compute(*copy);
-  if (failed(nominal))
-    return std::nullopt;
-  pins.applyPlan(trial);
-  pins.applyPins(trial, /*serves=*/false);
-  FailureOr<SearchResult> result =
-      searcher.search(KernelModel(trial, *nominal));
-  if (failed(result) || !result->fits)
-    return std::nullopt;
-  return *result;
-}
-
 KernelOp Trials::chooseSizes(KernelOp kernel) {
-  // What cannot be scheduled merely loses here; the search proper reports it.
-  ScopedDiagnosticHandler quiet(kernel.getContext(),
-                                [](Diagnostic &) { return success(); });
+  QuietTrials quiet(kernel.getContext());
   std::optional<bool> wanted = pinner.getSwitch(kernel, summaryChoice);
   if (wanted == false)
     return {};
@@ -93,7 +73,7 @@ KernelOp Trials::chooseSizes(KernelOp kernel) {
     return {};
   if (wanted && dense.getParameters().contains("splits"))
     dense.setParameter("splits", 1);
-  std::optional<SearchResult> found = search(dense, pinner);
+  std::optional<SearchResult> found = searchTrial(dense, searcher, pinner);
   FailureOr<NominalSizes> nominal = NominalSizes::compute(*copy);
   if (!found || failed(nominal))
     return {};
@@ -124,7 +104,8 @@ KernelOp Trials::chooseSizes(KernelOp kernel) {
     if (!bind(candidate) ||
         failed(streamOverSummaries(sparse, dense, sizes, budget)))
       continue;
-    if (std::optional<SearchResult> result = search(sparse, pinner);
+    if (std::optional<SearchResult> result =
+            searchTrial(sparse, searcher, pinner);
         result && result->ranking.front().prediction.seconds < least) {
       least = result->ranking.front().prediction.seconds;
       best = &candidate;
@@ -134,14 +115,14 @@ KernelOp Trials::chooseSizes(KernelOp kernel) {
 }
 
 LogicalResult summariseMasks(func::FuncOp function, const Gpu &gpu,
-                             const Pinner &pinner) {
+                             const Pinner &pinner, Searcher &searcher) {
   auto kernels = llvm::to_vector(function.getOps<KernelOp>());
   if (llvm::none_of(kernels, mayHaveMask))
     return success();
   FailureOr<AxisSizes> sizes = AxisSizes::compute(function);
   if (failed(sizes))
     return failure();
-  Trials trials(function, *sizes, gpu, pinner);
+  Trials trials(function, *sizes, gpu, pinner, searcher);
   for (auto [kernel, twin] :
        llvm::zip(kernels, llvm::to_vector(trials.copy->getOps<KernelOp>())))
     if (KernelOp bound =

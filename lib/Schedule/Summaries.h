@@ -10,7 +10,7 @@ namespace ncd {
 /// Streams the kernels whose masks are arrays over the live blocks only, where
 /// the kernels that find those take little time beside them.
 mlir::LogicalResult summariseMasks(mlir::func::FuncOp function, const Gpu &gpu,
-                                   const Pinner &pinner);
+                                   const Pinner &pinner, Searcher &searcher);
 
 } // namespace ncd
 

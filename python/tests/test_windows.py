@@ -120,6 +120,7 @@ def test_with_the_schedule_of_a_real_layer(signature, wrt, target):
         Layer(NHWC, SMALL, stride=2),
         Layer(NCHW, SMALL | {"y": 13}, stride=2),
         Layer(NCHW, SMALL | {"y": 7, "z": 7, "r": 1, "s": 1}, padding=0),
+        Layer(NCHW, SMALL | {"y": 9, "r": 1, "s": 1}, stride=2, padding=0),
         Layer(NCHW, SMALL | {"c": 3, "f": 32, "r": 7, "s": 7}, stride=2, padding=3),
         Layer("b? g c y z, g f c r s -> b? g f i j", SMALL | {"g": 2, "c": 16, "f": 16}),
     ],
@@ -136,6 +137,30 @@ def test_a_strided_layers_gradient_tiles_the_pixels_of_each_phase(side):
     assert first["predicted"]["tensor_flops"] < 2 * 2 * 32 * 28**2 * 256**2 * 9
 
 
+@pytest.mark.parametrize(
+    "layer",
+    [
+        Layer(NHWC, SMALL | {"b": 1}, stride=2),
+        Layer(NCHW, SMALL | {"b": 1, "f": 20}, stride=2),
+        Layer(NHWC, SMALL | {"b": 1, "y": 16, "r": 4, "s": 2}, stride=3),
+    ],
+    ids=str,
+)
+def test_an_infinite_cotangent_stays_within_its_window(layer):
+    x, w, dy = (np.ones(shape, np.float16) for shape in layer.shapes())
+    spot = np.zeros_like(dy)
+    spot[0, 2, 2, 2] = 1
+    reached = layer.answers(x, w, spot)[1] > 0
+    got = layer.function("x", sms=2)(x, w, np.where(spot > 0, np.inf, dy))
+    assert_array_equal(got, np.where(reached, np.inf, layer.answers(x, w, dy)[1]))
+
+
+def test_a_copy_leaves_out_the_rows_that_a_stride_skips():
+    layer = Layer(NCHW, REAL | {"f": 512, "r": 1, "s": 1}, stride=2, padding=0)
+    copy, _ = layer.plan()["kernels"]
+    assert copy["predicted"]["global_read_bytes"] == 32 * 256 * 28 * 56 * 2
+
+
 def test_channels_first_cost_little_more_and_fill_their_waves():
     last, first = (Layer(signature, REAL).plan()["kernels"] for signature in (NHWC, NCHW))
     assert [kernel["name"] for kernel in first] == [
@@ -143,6 +168,7 @@ def test_channels_first_cost_little_more_and_fill_their_waves():
     ]
     seconds = [sum(kernel["predicted"]["seconds"] for kernel in each) for each in (last, first)]
     assert seconds[1] < 1.3 * seconds[0]
+    assert first[0]["predicted"]["resident_blocks"] > 1
     assert last[0]["parameters"]["g_bij"] * 784 == 32 * 56 * 56
     assert len(Layer(NCHW, REAL).plan(pins={"repack": 0})["kernels"]) == 1
 
@@ -219,6 +245,16 @@ def test_taps_share_wide_loads(layer):
     layer.check()
     layer.check("x w")
     assert "unroll s" in str(layer.jit().explain(*specs(layer.shapes()[:2])))
+
+
+@pytest.mark.parametrize(("signature", "side"), [(DEPTHWISE, 7), ("b y z c, c r s -> b i j c", 14)])
+def test_other_taps_read_copies_with_channels_last(signature, side):
+    sizes = {"y": side, "z": side}
+    real = Layer(signature, REAL | sizes | {"b": 128, "c": 1024})
+    ptx = real.jit().compile(*specs(real.shapes()[:2])).ptx
+    assert not re.search(NARROW, ptx.split(".entry convolve(")[1].split(".entry")[0])
+    for wrt in "", "x w":
+        Layer(signature, PLANES | sizes).check(wrt, pins={"repack": 1})
 
 
 @pytest.mark.parametrize("wrt", ["", "x w"])

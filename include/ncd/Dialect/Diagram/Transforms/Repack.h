@@ -11,13 +11,16 @@ namespace ncd::diagram {
 constexpr llvm::StringLiteral repacksAttrName = "ncd.repacks",
                               repackedAttrName = "ncd.repacked";
 
-/// The typical FLOPs of an untiled kernel's products if `repackOperands` would
-/// change it, and otherwise 0.
+/// Whether a kernel is untiled, and has a product or what may be a window.
+bool mayRepack(KernelOp kernel);
+
+/// The typical work of a kernel's products and windows, as FLOPs of the tensor
+/// cores, if `repackOperands` would change it; and otherwise 0.
 double countAwkwardFlops(KernelOp kernel, const AxisSizes &sizes);
 
-/// Has an untiled kernel's products read copies of the operands whose rows
-/// cannot be loaded 16 bytes at a time. A copy has another dimension last, or
-/// its rows padded with zeros:
+/// Has an untiled kernel's products and windows read copies of the operands
+/// whose rows cannot be loaded 16 bytes at a time. A copy has another dimension
+/// last, or its rows padded with zeros:
 ///
 ///   x[b, c, i + r, j + s]  =>  copy[b, i + r, j + s, c]
 ///   x[m, k], with k < 999  =>  copy[m, k], with k < 1000

@@ -9,15 +9,19 @@
 
 #include "llvm/ADT/MapVector.h"
 
+#include <numeric>
+
 using namespace mlir;
 
 namespace ncd::diagram {
 namespace {
 
-/// A load that a product multiplies, perhaps after element-wise ops.
+/// A load that a product multiplies or a window's reduction takes, perhaps
+/// after element-wise ops.
 struct Operand {
   Term load;
-  /// Its axes that the product sums over, and those that only this side has.
+  /// Its axes that are summed over, and the others along which tiles can run:
+  /// in a matrix product, those that only this side has.
   AxisSet summed, own;
 
   ArrayRef<Axis> getDims() const { return arrayTypeOf(load->source).getAxes(); }
@@ -33,6 +37,8 @@ struct Packing {
   /// The axis that runs along the last, and its size there.
   unsigned axis;
   int64_t size;
+  /// For each of the array's dimensions, the step between the positions kept.
+  SmallVector<int64_t> steps;
 };
 
 class Planner {
@@ -45,7 +51,9 @@ public:
 
 private:
   std::optional<unsigned> findRun(AffineExpr index, int64_t width);
-  SmallVector<Operand> findOperands(Term product) const;
+  AxisSet findSliding(ArrayRef<Operand> operands);
+  SmallVector<Operand> findOperands(Term reduction);
+  SmallVector<int64_t> findSteps(Value source, KernelOp kernel);
   bool mayLengthen(unsigned axis) const;
   bool isContiguous(const Operand &operand, AxisSet side) const;
   std::optional<Packing> choosePacking(const Operand &operand, AxisSet sliding);
@@ -57,6 +65,11 @@ private:
 
 } // namespace
 
+static bool isUntiled(KernelOp kernel) {
+  return !kernel.getGroup() && kernel.getOps<StreamOp>().empty() &&
+         !kernel->hasAttr("streamed");
+}
+
 /// The axis along which an index goes in aligned runs of `width`, if any.
 std::optional<unsigned> Planner::findRun(AffineExpr index, int64_t width) {
   auto [products, constant] = graph.algebra.getSummands(index);
@@ -67,21 +80,82 @@ std::optional<unsigned> Planner::findRun(AffineExpr index, int64_t width) {
   return dim ? std::optional(dim.getPosition()) : std::nullopt;
 }
 
-SmallVector<Operand> Planner::findOperands(Term product) const {
+AxisSet Planner::findSliding(ArrayRef<Operand> operands) {
+  AxisSet sliding = 0;
+  for (const Operand &operand : operands)
+    for (AffineExpr index : operand.load->indices)
+      if (!findRun(index, operand.getWidth()))
+        sliding |= graph.getAxesOf(index);
+  return sliding;
+}
+
+SmallVector<Operand> Planner::findOperands(Term reduction) {
   SmallVector<Operand> operands;
-  for (unsigned side : {0, 1}) {
-    AxisSet others = (*product)[1 - side]->axes;
+  bool isProduct = reduction->kind == TermNode::Contract;
+  for (auto [side, summand] : llvm::enumerate(reduction->operands)) {
+    AxisSet others = isProduct ? (*reduction)[1 - side]->axes : 0;
     auto add = [&](Term term) {
-      Operand operand{term, term->axes & product->over & others,
-                      term->axes & product->axes & ~others};
+      Operand operand{term,
+                      term->axes & reduction->over &
+                          (isProduct ? others : term->axes),
+                      term->axes & reduction->axes & ~others};
       if (term->kind == TermNode::Load && operand.summed && operand.own)
         operands.push_back(operand);
       return false;
     };
-    containsTerm((*product)[side], add,
+    containsTerm(summand, add,
                  [](Term term) { return term->kind == TermNode::Scalar; });
   }
+  if (isProduct)
+    return operands;
+  // Any other reduction reads its data again only if it slides a window. Taps
+  // that can share their loads need no copy.
+  auto slides = [&](const Operand &operand) {
+    return llvm::any_of(operand.load->indices, [&](AffineExpr index) {
+      AxisSet axes = graph.getAxesOf(index);
+      return (axes & operand.summed) && (axes & operand.own) &&
+             graph.getSymbols(index).empty() &&
+             !findRun(index, operand.getWidth());
+    });
+  };
+  auto shares = [&](const Operand &operand) {
+    return findTaps(graph, operand.load).has_value();
+  };
+  if (llvm::none_of(operands, slides) || llvm::any_of(operands, shares))
+    operands.clear();
   return operands;
+}
+
+/// The kernel that could write an array in another order, if none but
+/// `readers` needs the present one.
+static KernelOp findFreeWriter(Value source, ArrayRef<KernelOp> readers) {
+  auto writer = source.getDefiningOp<KernelOp>();
+  // A kernel that reduces has chosen the axes of its tiles for that.
+  if (!writer || !isUntiled(writer) || writer.getUpdated() ||
+      !writer.getOps<ReduceOp>().empty() || !writer.getOps<ScanOp>().empty())
+    return {};
+  auto isInReader = [&](Operation *user) {
+    return llvm::any_of(readers, [&](KernelOp reader) {
+      return reader->isProperAncestor(user);
+    });
+  };
+  return llvm::all_of(source.getUsers(), isInReader) ? writer : KernelOp();
+}
+
+/// A copy leaves out the rows that every load steps over. It is whole if the
+/// array's writer could make it.
+SmallVector<int64_t> Planner::findSteps(Value source, KernelOp kernel) {
+  ArrayRef<Axis> dims = arrayTypeOf(source).getAxes();
+  SmallVector<int64_t> steps(dims.size(),
+                             findFreeWriter(source, kernel) ? 1 : 0);
+  for (Term term : terms)
+    if (term->kind == TermNode::Load && term->source == source)
+      for (auto [step, index] : llvm::zip(steps, term->indices))
+        step = std::gcd(step, index.getLargestKnownDivisor());
+  for (auto [step, dim] : llvm::zip(steps, dims))
+    if (step == 0 || dim.isDynamic() || &dim == &dims.back())
+      step = 1;
+  return steps;
 }
 
 /// Whether more positions along an axis change nothing: they load zeros, only
@@ -200,18 +274,18 @@ void Planner::addScales(Term sum, KernelOp kernel) {
 }
 
 void Planner::run(KernelOp kernel) {
-  for (Term product : terms) {
-    if (product->isReduction())
-      addScales(product, kernel);
-    if (product->kind != TermNode::Contract)
+  // About this many FLOPs of the tensor cores take as long as one elsewhere.
+  constexpr double scalarWeight = 16;
+  for (Term reduction : terms) {
+    if (!reduction->isReduction())
       continue;
-    flops += 2 * countElements(graph, product->axes | product->over);
-    SmallVector<Operand> operands = findOperands(product);
-    AxisSet sliding = 0, innermost = 0;
-    for (const Operand &operand : operands)
-      for (AffineExpr index : operand.load->indices)
-        if (!findRun(index, operand.getWidth()))
-          sliding |= graph.getAxesOf(index);
+    addScales(reduction, kernel);
+    SmallVector<Operand> operands = findOperands(reduction);
+    flops += 2 * countElements(graph, reduction->axes | reduction->over) *
+             (reduction->kind == TermNode::Contract ? 1
+              : operands.empty()                    ? 0
+                                                    : scalarWeight);
+    AxisSet sliding = findSliding(operands), innermost = 0;
     auto add = [&](const Operand &operand) {
       std::optional<Packing> packing = choosePacking(operand, sliding);
       if (!packing || operand.load->source == kernel.getUpdated())
@@ -229,11 +303,21 @@ void Planner::run(KernelOp kernel) {
           isContiguous(operand, operand.summed))
         add(operand);
   }
+  for (auto &[source, packing] : packings) {
+    packing.steps = findSteps(source, kernel);
+    packing.steps[packing.order.back()] = 1;
+  }
 }
 
-static bool isUntiled(KernelOp kernel) {
-  return !kernel.getGroup() && kernel.getOps<StreamOp>().empty() &&
-         !kernel->hasAttr("streamed");
+bool mayRepack(KernelOp kernel) {
+  auto isIndirect = [](TransferOp transfer) {
+    return llvm::any_of(transfer.getMap().getResults(),
+                        llvm::IsaPred<AffineBinaryOpExpr>);
+  };
+  return isUntiled(kernel) && !kernel->hasAttr(repackedAttrName) &&
+         (!kernel.getOps<ContractOp>().empty() ||
+          (!kernel.getOps<ReduceOp>().empty() &&
+           llvm::any_of(kernel.getOps<TransferOp>(), isIndirect)));
 }
 
 double countAwkwardFlops(KernelOp kernel, const AxisSizes &sizes) {
@@ -241,8 +325,7 @@ double countAwkwardFlops(KernelOp kernel, const AxisSizes &sizes) {
   // Tiling reports what cannot be read.
   ScopedDiagnosticHandler quiet(kernel.getContext(),
                                 [](Diagnostic &) { return success(); });
-  if (!isUntiled(kernel) || kernel.getOps<ContractOp>().empty() ||
-      kernel->hasAttr(repackedAttrName) || failed(readKernel(graph, kernel)))
+  if (!mayRepack(kernel) || failed(readKernel(graph, kernel)))
     return 0;
   Planner planner(graph);
   planner.run(kernel);
@@ -256,6 +339,8 @@ static KernelOp addCopy(Value source, const Packing &packing, KernelOp reader,
   SmallVector<Axis> dims(type.getAxes()), packed;
   bool pads = std::exchange(dims[packing.order.back()].size, packing.size) !=
               packing.size;
+  for (auto [dim, step] : llvm::zip(dims, packing.steps))
+    dim.size = llvm::divideCeilSigned(dim.size, step);
   Output output;
   auto indices = llvm::map_to_vector(dims, [&](Axis dim) {
     return dim.size == 1 ? getAffineConstantExpr(0, graph.getContext())
@@ -266,12 +351,14 @@ static KernelOp addCopy(Value source, const Packing &packing, KernelOp reader,
     output.indices.push_back(indices[dim]);
     output.axes |= graph.getAxesOf(indices[dim]);
   }
+  for (auto [index, step] : llvm::zip(indices, packing.steps))
+    index = index * step;
   output.value = graph.load(source, indices);
   output.type = ArrayType::get(packed, type.getElementType());
   graph.outputs = {output};
   graph.notes = {("copy an operand with " + packed.back().name.getValue() +
                   " last" + (pads ? ", padded with zeros" : "") +
-                  ", so that a product can load it 16 bytes at a time")
+                  ", so that it can be loaded 16 bytes at a time")
                      .str()};
   KernelOp copy = addSharedKernel(graph, reader, name, sizes);
   copy->setAttr(repacksAttrName, UnitAttr::get(graph.getContext()));
@@ -297,10 +384,11 @@ SmallVector<KernelOp> repackOperands(KernelOp kernel, AxisSizes &sizes) {
   graph.rewriteOutputs([&](Term term) {
     if (term->kind != TermNode::Load || !copies.contains(term->source))
       return term;
-    return graph.load(
-        copies[term->source],
-        llvm::map_to_vector(planner.packings[term->source].order,
-                            [&](unsigned dim) { return term->indices[dim]; }));
+    const Packing &packing = planner.packings[term->source];
+    return graph.load(copies[term->source],
+                      llvm::map_to_vector(packing.order, [&](unsigned dim) {
+                        return term->indices[dim].floorDiv(packing.steps[dim]);
+                      }));
   });
   for (const auto &[source, packing] : planner.packings)
     if (arrayTypeOf(source).getAxes()[packing.order.back()].size !=
@@ -315,19 +403,9 @@ SmallVector<KernelOp> repackOperands(KernelOp kernel, AxisSizes &sizes) {
 
 KernelOp findCopyWriter(KernelOp copy, KernelOp reader) {
   Value source = (*copy.getOps<TransferOp>().begin()).getSource();
-  auto writer = source.getDefiningOp<KernelOp>();
-  // A kernel that reduces has chosen the axes of its tiles for that.
-  if (!writer || !isUntiled(writer) || writer.getUpdated() ||
-      !writer.getOps<ReduceOp>().empty() || !writer.getOps<ScanOp>().empty() ||
-      !std::ranges::is_permutation(arrayTypeOf(source).getAxes(),
-                                   arrayTypeOf(copy.getResult(0)).getAxes()))
-    return {};
-  return llvm::all_of(source.getUsers(),
-                      [&](Operation *user) {
-                        return copy->isAncestor(user) ||
-                               reader->isProperAncestor(user);
-                      })
-             ? writer
+  return std::ranges::is_permutation(arrayTypeOf(source).getAxes(),
+                                     arrayTypeOf(copy.getResult(0)).getAxes())
+             ? findFreeWriter(source, {copy, reader})
              : KernelOp();
 }
 

@@ -63,7 +63,7 @@ static int64_t findPeriod(Graph &graph, Term operand, unsigned axis) {
 }
 
 /// Whether what is computed past an axis's end reaches no result.
-static bool dropsExtraPositions(const Graph &graph, unsigned axis) {
+static bool dropsExtraPositions(Graph &graph, unsigned axis) {
   return llvm::none_of(graph.collect(),
                        [&](Term term) { return has(term->over, axis); }) &&
          llvm::all_of(graph.outputs, [&](const Output &output) {
@@ -72,12 +72,14 @@ static bool dropsExtraPositions(const Graph &graph, unsigned axis) {
          });
 }
 
-bool endsWithAxis(const Graph &graph, ArrayType array,
-                  ArrayRef<AffineExpr> indices, unsigned axis) {
+bool endsWithAxis(Graph &graph, ArrayType array, ArrayRef<AffineExpr> indices,
+                  unsigned axis) {
   return llvm::any_of(llvm::zip(array.getAxes(), indices), [&](auto pair) {
     auto [dim, index] = pair;
-    return index == graph.getPosition(axis) &&
-           dim.size == graph.axes[axis].axis.size;
+    AffineExpr rest = graph.algebra.normalize(index - graph.getPosition(axis));
+    return dim.size == graph.axes[axis].axis.size &&
+           !has(graph.getAxesOf(rest), axis) &&
+           graph.algebra.getRange(rest).low >= 0;
   });
 }
 
@@ -108,8 +110,7 @@ void splitPhases(Graph &graph) {
   }
 }
 
-/// A short axis that moves a load along its rows, so that windows overlap.
-static std::optional<unsigned> findTaps(Graph &graph, Term load) {
+std::optional<unsigned> findTaps(Graph &graph, Term load) {
   constexpr int64_t mostTaps = 8;
   if (load->kind != TermNode::Load || load->indices.empty())
     return std::nullopt;

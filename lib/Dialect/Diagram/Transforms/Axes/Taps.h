@@ -12,13 +12,16 @@ namespace ncd::diagram {
 bool slidesAcrossRows(Graph &graph, unsigned axis);
 
 /// Whether the positions past an axis's end fall outside an array.
-bool endsWithAxis(const Graph &graph, ArrayType array,
+bool endsWithAxis(Graph &graph, ArrayType array,
                   llvm::ArrayRef<mlir::AffineExpr> indices, unsigned axis);
 
 /// In a transposed convolution, a position's remainder by the stride selects
 /// the taps, so both operands depend on it. This gives that *phase* an axis of
 /// its own, and leaves the quotient to one operand, as a product's tiles need.
 void splitPhases(Graph &graph);
+
+/// A short axis that moves a load along aligned rows, so that windows overlap.
+std::optional<unsigned> findTaps(Graph &graph, Term load);
 
 /// Where a window slides along an array's rows, gives each of its few taps
 /// terms of its own. Their loads then differ by constants, and can share wide
