@@ -21,9 +21,6 @@ using namespace ncd::diagram;
 
 namespace ncd {
 
-/// Times are too rough to overrule fusion for less.
-constexpr double leastGain = 1.1;
-
 /// A copy beside the function, where it sees the module's attributes.
 static OwningOpRef<func::FuncOp> copy(func::FuncOp function) {
   return cast<func::FuncOp>(OpBuilder(function).clone(*function));
@@ -32,17 +29,24 @@ static OwningOpRef<func::FuncOp> copy(func::FuncOp function) {
 /// Whether `other` stores more than `function` does by all of its arguments and
 /// results. Such workspace grows faster than the data, whatever time it saves.
 static bool storesFarMore(func::FuncOp other, func::FuncOp function) {
-  auto countStored = [](func::FuncOp fused) {
+  auto countBytes = [](func::FuncOp fused, TypeRange arrays) {
+    FailureOr<NominalSizes> sizes = NominalSizes::compute(fused);
     double bytes = 0;
+    for (Type array : arrays)
+      bytes += failed(sizes) ? 0 : sizes->getBytes(cast<ArrayType>(array));
+    return bytes;
+  };
+  auto countStored = [&](func::FuncOp fused) {
+    SmallVector<Type> arrays;
     for (KernelOp kernel : fused.getOps<KernelOp>())
       if (!kernel.getUpdated())
-        bytes += countTypicalBytes(kernel.getResultTypes());
-    return bytes;
+        llvm::append_range(arrays, kernel.getResultTypes());
+    return countBytes(fused, arrays);
   };
   return countStored(other) >
          countStored(function) +
-             countTypicalBytes(function.getArgumentTypes()) +
-             countTypicalBytes(function.getResultTypes());
+             countBytes(function, function.getArgumentTypes()) +
+             countBytes(function, function.getResultTypes());
 }
 
 namespace {
@@ -143,10 +147,11 @@ LogicalResult cutIntoKernels(func::FuncOp function, const Gpu &gpu) {
   for (const Budget &budget : listOtherForms(*math, gpu)) {
     OwningOpRef<func::FuncOp> other = copy(*math);
     chunkCausalSums(*other, budget);
-    if (failed(fuseAndGuard(*other, budget, model)) || storesFarMore(*other, function))
+    if (failed(fuseAndGuard(*other, budget, model)) ||
+        storesFarMore(*other, function))
       continue;
     double time = model.time(*copy(*other)).total;
-    bool wins = time * leastGain < least;
+    bool wins = time * Judge::leastGain < least;
     std::string line = model.compare(countKernels(function), least,
                                      countKernels(*other), time, wins);
     if (wins) {

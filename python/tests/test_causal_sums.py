@@ -18,6 +18,11 @@ MASKS = {
 }
 
 
+def jit(signature, **options):
+    """On one SM the state stays on chip. A whole GPU stores that of a lone head."""
+    return ncd.jit(signature, **{"sms": 1} | options)
+
+
 def normal(*shape, seed=0, dtype=BF16):
     return np.random.default_rng([seed, *shape]).standard_normal(shape).astype(dtype)
 
@@ -72,7 +77,7 @@ def score(q, k, mask="causal", weights=1.0):
     ],
 )
 def test_linear_attention(target, mask, dtype):
-    run = ncd.jit(f"{HEAD} -> q e", target=target)(lambda q, k, v: attend(q, k, v, mask))
+    run = jit(f"{HEAD} -> q e", target=target)(lambda q, k, v: attend(q, k, v, mask))
     for lengths in [(1, 1), (130, 300), (300, 130)]:
         q, k, v = head(*lengths, dtype=dtype)
         wanted = score(q, k, mask) @ v.astype(np.float64)
@@ -82,7 +87,7 @@ def test_linear_attention(target, mask, dtype):
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_its_gradients(target):
-    run = ncd.jit(f"{SAME} -> q e", target=target)(lambda q, k, v: attend(q, k, v).astype(v.dtype))
+    run = jit(f"{SAME} -> q e", target=target)(lambda q, k, v: attend(q, k, v).astype(v.dtype))
     (q, k, v), do = head(200), normal(200, 64, seed=3)
     s, ds = score(q, k), score(do, v)
     wanted = [a @ b for a, b in zip((ds, ds.T, s.T), widen(k, q, do), strict=True)]
@@ -104,14 +109,15 @@ def test_its_gradients(target):
 )
 def test_a_state_out_of_range_does_no_harm(dtype, scales):
     q, k, v = ((x * s).astype(dtype) for x, s in zip(widen(*head(200)), scales, strict=True))
-    run = ncd.jit(f"{SAME} -> q e")(lambda q, k, v: attend(q, k, v))
+    run = jit(f"{SAME} -> q e")(lambda q, k, v: attend(q, k, v))
     assert_close(run(q, k, v), score(q, k) @ v.astype(np.float64))
 
 
-@pytest.mark.parametrize("dtype", [BF16, np.float32])
-@pytest.mark.parametrize("span", [1e20, 1e36])
-def test_an_array_may_span_the_range_of_its_type(dtype, span):
-    run = ncd.jit(f"{SAME} -> q e")(lambda q, k, v: attend(q, k, v))
+@pytest.mark.parametrize(
+    ("dtype", "span", "sms"), [(BF16, 1e20, 1), (BF16, 1e36, 108), (np.float32, 1e36, 1)]
+)
+def test_an_array_may_span_the_range_of_its_type(dtype, span, sms):
+    run = jit(f"{SAME} -> q e", sms=sms)(lambda q, k, v: attend(q, k, v))
     q, k, v = widen(*head(200))
     across, along = (span ** (-1.0) ** np.arange(n) for n in (64, 200))
     halves = np.where(np.arange(200) < 64, span, 1 / span)[:, None]
@@ -127,7 +133,7 @@ def test_an_array_may_span_the_range_of_its_type(dtype, span):
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_only_the_rows_that_fail_their_guard_are_repaired(target):
-    run = ncd.jit(f"{SAME} -> q e", target=target)(lambda q, k, v: attend(q, k, v))
+    run = jit(f"{SAME} -> q e", target=target)(lambda q, k, v: attend(q, k, v))
     q, k, v = head(200)
     usual = run(q, k, v)
     q[150], q[151] = np.nan, q[151] * BF16(1e33)
@@ -139,7 +145,7 @@ def test_only_the_rows_that_fail_their_guard_are_repaired(target):
 
 @pytest.mark.parametrize("scales", [(1e-30, 1e37, 1), (1e20, 1e-30, 1e20)])
 def test_factors_out_of_range_do_no_harm(scales):
-    @ncd.jit("q?, x?, q? -> q")
+    @jit("q?, x?, q? -> q")
     def add_up(a, b, c):
         return ncd.where(b.index("x") <= a.index("q"), a * b * c, 0.0).sum("x")
 
@@ -154,7 +160,7 @@ def test_factors_out_of_range_do_no_harm(scales):
 def test_further_gates_stay_in_range(scales):
     """The keys grow along the axis, and their gates shrink as much."""
 
-    @ncd.jit("q? d, q? d, q? e, q?, q? -> q e")
+    @jit("q? d, q? d, q? e, q?, q? -> q e")
     def gated(q, k, v, early, late):
         return attend(q, k, v, weigh=lambda s: s * early.rename(q="x") * late)
 
@@ -168,7 +174,7 @@ def test_further_gates_stay_in_range(scales):
 
 @pytest.mark.parametrize("sign", [1, -1])
 def test_a_row_with_nothing_to_sum_is_zero(sign):
-    @ncd.jit("q?, x? -> q")
+    @jit("q?, x? -> q")
     def mean(count, v):
         q, x = count.index("q"), v.index("x")
         return ncd.contract(ncd.where(x < q if sign > 0 else x > q, 1 / count, 0.0), v, "x")
@@ -178,7 +184,7 @@ def test_a_row_with_nothing_to_sum_is_zero(sign):
 
 
 def test_retention_is_exact_far_along_its_axis():
-    @ncd.jit("q e -> q e")
+    @jit("q e -> q e")
     def smooth(v):
         v = v.rename(q="x")
         behind = (ncd.arange("q", v.size("x")) - v.index("x")).astype(ncd.f32)
@@ -191,9 +197,9 @@ def test_retention_is_exact_far_along_its_axis():
     assert_allclose(smooth(v), wanted, atol=1e-5)
 
 
-@pytest.mark.parametrize("target", TARGETS)
-def test_gates_that_fall_and_rise_far(target):
-    @ncd.jit(f"{SAME}, q? -> q e", target=target)
+@pytest.mark.parametrize(("target", "sms"), [("sm_80", 1), ("sm_90a", 1), ("sm_90a", 132)])
+def test_gates_that_fall_and_rise_far(target, sms):
+    @jit(f"{SAME}, q? -> q e", target=target, sms=sms)
     def gated(q, k, v, total):
         return attend(q, k, v, weigh=lambda s: s * ncd.exp(total - total.rename(q="x")))
 
@@ -212,7 +218,7 @@ def test_gates_that_fall_and_rise_far(target):
 
 
 def test_the_gradient_of_the_gates():
-    @ncd.jit(f"{SAME}, q? -> q e")
+    @jit(f"{SAME}, q? -> q e")
     def gated(q, k, v, log_gate):
         total = log_gate.cumsum("q")
         return attend(q, k, v, weigh=lambda s: s * ncd.exp(total - total.rename(q="x")))
@@ -227,7 +233,7 @@ def test_the_gradient_of_the_gates():
 
 
 def test_a_gate_for_each_channel():
-    @ncd.jit(f"{SAME}, q? d -> q e")
+    @jit(f"{SAME}, q? d -> q e")
     def gated(q, k, v, log_gate):
         total = log_gate.cumsum("q")
         decay = ncd.exp(total - total.rename(q="x"))
@@ -243,7 +249,7 @@ def test_a_gate_for_each_channel():
 
 
 def test_a_normalised_sum_of_two_parts():
-    @ncd.jit(f"{SAME} -> q e")
+    @jit(f"{SAME} -> q e")
     def normalised(q, k, v):
         s = ncd.contract(q, k.rename(q="x"), "d") + 1
         s = ncd.where(s.index("x") <= s.index("q"), s, 0.0)
@@ -255,8 +261,16 @@ def test_a_normalised_sum_of_two_parts():
     assert_linear(normalised, q, k, v)
 
 
+def test_one_long_head_stores_its_states_to_fill_the_gpu():
+    run = ncd.jit(f"{SAME} -> q e", gpu="h100", sizes={"q": 16384})(lambda q, k, v: attend(q, k, v))
+    plan = run.explain(*[ncd.Spec((16384, 64), BF16)] * 3).data
+    assert plan["seconds"] < 50e-6
+    q, k, v = head(300)
+    assert_close(run(q, k, v), score(q, k) @ v.astype(np.float64))
+
+
 def test_what_does_not_separate_stays_as_written():
-    @ncd.jit(f"{SAME} -> q e")
+    @jit(f"{SAME} -> q e")
     def rectified(q, k, v):
         return attend(q, k, v, weigh=lambda s: ncd.maximum(s, 0.0))
 
@@ -265,9 +279,9 @@ def test_what_does_not_separate_stays_as_written():
     assert "scan along" not in str(rectified.explain(q, k, v))
 
 
-@pytest.mark.parametrize("target", TARGETS)
-def test_a_recurrence_of_outer_products_takes_tensor_cores(target):
-    @ncd.jit(f"{SAME}, q? -> q e", target=target)
+@pytest.mark.parametrize(("target", "sms"), [("sm_80", 108), ("sm_90a", 1)])
+def test_a_recurrence_of_outer_products_takes_tensor_cores(target, sms):
+    @jit(f"{SAME}, q? -> q e", target=target, sms=sms)
     def recurrent(q, k, v, a):
         state = ncd.recur(a, k.astype(ncd.f32) * v, "q")
         return (state * q).sum("d").astype(v.dtype)

@@ -37,13 +37,13 @@ ncd_add_library(NCDDiagramTransforms
   Terms/AxisClasses.cpp
   Terms/AxisSplits.cpp
   Terms/Bounds.cpp
-  Terms/Flags.cpp
   Terms/Formulas.cpp
   Terms/MathWriter.cpp
   Terms/Positional.cpp
   Terms/Predicates.cpp
   Terms/Products.cpp
   Terms/Queries.cpp
+  Terms/SideKernels.cpp
   Terms/TermReader.cpp
   Terms/TermWriter.cpp
   Terms/Terms.cpp

@@ -6,8 +6,8 @@
 #include "Streams/Masks.h"
 #include "Streams/Scans.h"
 #include "Streams/Streams.h"
-#include "Terms/Flags.h"
 #include "Terms/Formulas.h"
+#include "Terms/Queries.h"
 #include "Terms/TermReader.h"
 #include "Terms/TermWriter.h"
 
@@ -24,8 +24,8 @@ static Term findGate(const Graph &graph, KernelOp kernel) {
     return nullptr;
   const Output &output = graph.outputs.front();
   Term root = output.value;
-  return isRareSelect(root) &&
-                 !(*root)[0]->varies && (*root)[2]->kind == TermNode::Load &&
+  return isRareSelect(root) && !(*root)[0]->varies &&
+                 (*root)[2]->kind == TermNode::Load &&
                  (*root)[2]->source == kernel.getUpdated() &&
                  (*root)[2]->indices == output.indices
              ? (*root)[0]

@@ -58,6 +58,9 @@ struct Times {
 /// The cost model, as fusion consults it.
 class Judge {
 public:
+  /// Times are too rough to store more arrays for a smaller gain.
+  static constexpr double leastGain = 1.1;
+
   virtual ~Judge() = default;
 
   /// Schedules a function's kernels. The time is infinite if that fails.

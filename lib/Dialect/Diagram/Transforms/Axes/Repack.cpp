@@ -4,6 +4,7 @@
 
 #include "Taps.h"
 #include "Terms/Queries.h"
+#include "Terms/SideKernels.h"
 #include "Terms/TermReader.h"
 #include "Terms/TermWriter.h"
 

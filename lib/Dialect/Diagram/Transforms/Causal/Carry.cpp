@@ -74,7 +74,7 @@ private:
   const CausalSum &sum;
   Value original;
   int64_t length;
-  bool onChip, unrolled;
+  bool onChip, atOnce, unrolled;
   Type type;
   /// For each part, the magnitude that the result must pass to be trusted.
   SmallVector<Value, 1> floors;
@@ -89,8 +89,8 @@ private:
 Chunker::Chunker(ArrayBuilder &b, Graph &graph, const CausalSum &sum,
                  Value original, Chunking how)
     : b(b), graph(graph), sum(sum), original(original), length(how.length),
-      onChip(how.onChip), unrolled(how.unrolled), type(sum.sum->type),
-      own(graph, b), other(graph, b) {
+      onChip(how.onChip), atOnce(!how.onChip), unrolled(how.unrolled),
+      type(sum.sum->type), own(graph, b), other(graph, b) {
   IndexSpace &space = b.space;
   auto countChunks = [&](unsigned axis) {
     return space.simplify(
@@ -350,6 +350,8 @@ Value Chunker::carry(const Separated &part) {
     weighed.push_back(weights.earlier);
   double lifted = 1;
   Value sums = sumChunks(weighed, gone, operands, lifted);
+  if (atOnce)
+    store(sums);
   // This only shows to the ranges what holds already.
   if (weights.decay)
     weights.decay = b.combine(
@@ -440,7 +442,7 @@ Value Chunker::run() {
   for (const Separated &part : sum.parts)
     total = b.combine(Combiner::Add, carry(part), total);
   total = guard(total);
-  for (Operation *op = total.getDefiningOp()->getPrevNode(); op != before;
+  for (Operation *op = total.getDefiningOp(); op != before;
        op = op->getPrevNode())
     if (!op->hasAttr(storedAttrName) && !isa<AxisOp, ConstantOp>(op))
       op->setAttr(recomputedAttrName, b.getUnitAttr());

@@ -2,8 +2,8 @@
 
 #include "ncd/Dialect/Diagram/Transforms/Repairs.h"
 
-#include "Terms/Flags.h"
 #include "Terms/Queries.h"
+#include "Terms/SideKernels.h"
 #include "Terms/TermReader.h"
 #include "Terms/TermWriter.h"
 
@@ -92,7 +92,8 @@ static Term hasFailed(Graph &graph, ArrayRef<Value> notes, KernelOp repair,
     any = graph.combine(Combiner::Or, any,
                         holdsAnywhere(graph, graph.load(array, indices), repair,
                                       "_check" + Twine(number),
-                                      "count the guards that have failed", sizes));
+                                      "count the guards that have failed",
+                                      sizes));
   }
   return any;
 }

@@ -23,8 +23,6 @@ using namespace mlir;
 
 namespace ncd::diagram {
 
-/// Times are too rough to store more arrays for less.
-constexpr double leastGain = 1.1;
 /// A rival that stores no more must gain this much, as must blocks that wait
 /// for one another.
 constexpr double leastFreeGain = 1.03;
@@ -227,7 +225,7 @@ void Reviewer::tryOtherPrices() {
   Times first = time(fusions);
   std::vector<Budget> budgets;
   auto add = [&](double atStake, function_ref<void(Budget &)> change) {
-    if (atStake > 0 && atStake >= (leastGain - 1) * first.total)
+    if (atStake > 0 && atStake >= (Judge::leastGain - 1) * first.total)
       change(budgets.emplace_back(budget));
   };
   bool cut = fusions.size() > 1;
@@ -250,7 +248,7 @@ void Reviewer::tryOtherPrices() {
                 other.sumsAcrossBlocks == Budget::Never &&
                         time(present).chained > 0
                     ? 1 / leastFreeGain
-                    : leastGain);
+                    : Judge::leastGain);
 }
 
 /// Whether a fusion reads or writes more than a part of an array.
@@ -334,7 +332,7 @@ double Reviewer::timeWithin(const Fusions &parts, double limit) {
 
 /// `fusion` does the work of the `present` ones.
 void Reviewer::tryCutting(const Fusion &fusion, const Fusions &present) {
-  double before = time(present).total, least = before, gain = leastGain;
+  double before = time(present).total, least = before, gain = Judge::leastGain;
   Fusions best;
   auto consider = [&](const Fusions &parts, double needed) {
     double handicap =
@@ -350,7 +348,7 @@ void Reviewer::tryCutting(const Fusion &fusion, const Fusions &present) {
     }
   };
   auto getGain = [&](const Fusions &parts) {
-    return countStored(parts) > countStored(present) ? leastGain
+    return countStored(parts) > countStored(present) ? Judge::leastGain
                                                      : leastFreeGain;
   };
   if (present.size() > 1)

@@ -11,9 +11,9 @@
 
 #include "Masks.h"
 #include "Terms/Bounds.h"
-#include "Terms/Flags.h"
 #include "Terms/Predicates.h"
 #include "Terms/Queries.h"
+#include "Terms/SideKernels.h"
 #include "Terms/TermReader.h"
 #include "Terms/TermWriter.h"
 

@@ -3,7 +3,6 @@
 #include "Masks.h"
 #include "Accumulators.h"
 #include "Streams.h"
-#include "Terms/Flags.h"
 #include "Terms/Formulas.h"
 #include "Terms/Predicates.h"
 

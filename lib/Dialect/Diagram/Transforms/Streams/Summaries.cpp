@@ -12,7 +12,7 @@
 #include "Masks.h"
 #include "Terms/Formulas.h"
 #include "Terms/Queries.h"
-#include "Terms/TermWriter.h"
+#include "Terms/SideKernels.h"
 
 #include "ncd/Dialect/Diagram/IR/Summarised.h"
 

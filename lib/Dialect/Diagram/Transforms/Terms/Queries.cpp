@@ -3,6 +3,7 @@
 #include "Queries.h"
 
 #include "ncd/Dialect/Diagram/Analysis/NominalSizes.h"
+#include "ncd/Support/Marks.h"
 
 using namespace mlir;
 
@@ -133,6 +134,16 @@ bool isMaximum(Term term) {
 bool isMarked(Term term, StringRef mark) {
   return term->kind == TermNode::Scalar &&
          cast<DictionaryAttr>(term->attribute).contains(mark);
+}
+
+Term selectRarely(Graph &graph, Term condition, Term yes, Term no) {
+  return graph.apply<arith::SelectOp>(
+      {condition, yes, no}, no->type,
+      {{rareAttrName, UnitAttr::get(graph.getContext())}});
+}
+
+bool isRareSelect(Term term) {
+  return term->is<arith::SelectOp>() && isMarked(term, rareAttrName);
 }
 
 Term times(Graph &graph, Term lhs, Term rhs) {

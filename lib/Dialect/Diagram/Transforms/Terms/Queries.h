@@ -48,6 +48,10 @@ bool isMaximum(Term term);
 /// Whether a term is a scalar op with the unit attribute `mark`.
 bool isMarked(Term term, llvm::StringRef mark);
 
+/// A select whose condition ordinary data leaves false.
+Term selectRarely(Graph &graph, Term condition, Term yes, Term no);
+bool isRareSelect(Term term);
+
 /// A null factor is 1.
 Term times(Graph &graph, Term lhs, Term rhs);
 Term times(Graph &graph, Term term, double factor);

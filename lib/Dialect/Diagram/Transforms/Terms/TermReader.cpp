@@ -40,6 +40,10 @@ public:
   /// Whether one of these sums could have other bits in one place than another.
   bool repeatsAny(const DenseSet<Value> &sums) const;
 
+  size_t countKnown() const { return known.size(); }
+  /// Goes back to when that many values had been read.
+  void forgetSince(size_t mark);
+
   bool tooLarge = false;
   /// A scan can only be read along the whole of its axis. This is the axis of
   /// one that was asked for elsewhere, and the index.
@@ -93,6 +97,14 @@ void Reader::bind(Value value, unsigned position, Place &place,
   place[axis.name] = graph.getPosition(chosen);
 }
 
+void Reader::forgetSince(size_t mark) {
+  while (known.size() > mark)
+    known.pop_back();
+  misread.reset();
+  divided.reset();
+  tooLarge = false;
+}
+
 bool Reader::repeatsProduct() const {
   DenseMap<Value, Term> first;
   return llvm::any_of(known, [&](const auto &entry) {
@@ -121,13 +133,6 @@ Place Reader::bindResult(Value value, AxisSet &taken) {
         work += countElements(graph, part->axes | part->over);
     return work;
   };
-  auto forget = [&] {
-    while (known.size() > mark)
-      known.pop_back();
-    misread.reset();
-    divided.reset();
-    tooLarge = false;
-  };
   double least = countWork(term);
   size_t size = graph.size();
   {
@@ -140,7 +145,7 @@ Place Reader::bindResult(Value value, AxisSet &taken) {
           continue;
         Place place = best;
         place[axis.name] = graph.getPosition(copy);
-        forget();
+        forgetSince(mark);
         if (double work = countWork(read(value, place));
             work < least && !misread && !tooLarge) {
           taken = (taken & ~graph.getAxesOf(best[axis.name])) | only(copy);
@@ -150,7 +155,7 @@ Place Reader::bindResult(Value value, AxisSet &taken) {
       }
   }
   maxTerms += std::min(graph.size() - size, SIZE_MAX - maxTerms);
-  forget();
+  forgetSince(mark);
   read(value, best);
   return best;
 }
@@ -458,11 +463,12 @@ LogicalResult readMath(Graph &graph, ArrayRef<Value> results,
     Output output{.result = unsigned(number), .type = arrayTypeOf(result)};
     auto scatter = result.getDefiningOp<ScatterOp>();
     Value written = scatter ? scatter.getUpdates() : result;
+    size_t mark = reader.countKnown();
     Place place = reader.bindResult(written, output.axes);
     if (auto wanted = reader.misread ? reader.misread : reader.divided;
         !scatter && wanted &&
         chunked.add(output, wanted->first, wanted->second))
-      reader.misread.reset();
+      reader.forgetSince(mark);
     if (!scatter)
       chunked.apply(output, place);
 

@@ -602,28 +602,4 @@ void writeKernel(Graph &graph, KernelOp kernel, AxisSizes &sizes, bool grouped,
   }
 }
 
-KernelOp addSharedKernel(Graph &graph, KernelOp place, const Twine &name,
-                         AxisSizes &sizes) {
-  SmallVector<Type> types;
-  for (Output &output : graph.outputs) {
-    output.result = types.size();
-    types.push_back(output.type);
-  }
-  OpBuilder builder(place);
-  auto added = KernelOp::create(builder, place.getLoc(), types, name.str());
-  writeKernel(graph, added, sizes, /*grouped=*/false);
-  for (KernelOp earlier : place->getBlock()->getOps<KernelOp>()) {
-    if (earlier == added)
-      break;
-    if (earlier.getResultTypes() == added.getResultTypes() &&
-        OperationEquivalence::isRegionEquivalentTo(
-            &earlier.getRegion(), &added.getRegion(),
-            OperationEquivalence::IgnoreLocations)) {
-      added.erase();
-      return earlier;
-    }
-  }
-  return added;
-}
-
 } // namespace ncd::diagram

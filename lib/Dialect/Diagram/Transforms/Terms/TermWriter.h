@@ -15,12 +15,6 @@ namespace ncd::diagram {
 void writeKernel(Graph &graph, KernelOp kernel, AxisSizes &sizes, bool grouped,
                  Term gate = nullptr);
 
-/// Adds an ungrouped kernel before `place`, with a result for each of the
-/// graph's outputs. If an earlier kernel is equal to it, returns that one
-/// instead.
-KernelOp addSharedKernel(Graph &graph, KernelOp place, const llvm::Twine &name,
-                         AxisSizes &sizes);
-
 /// Declares the size of a dynamic axis at the builder's place. `getAxis` names
 /// the axis whose size a symbol of `size` is.
 AxisOp declareAxis(mlir::OpBuilder &builder, mlir::Location loc,

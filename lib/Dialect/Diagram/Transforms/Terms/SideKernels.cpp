@@ -1,16 +1,37 @@
-//===- Flags.cpp - Whether a condition holds anywhere ---------------------===//
+//===- SideKernels.cpp - Kernels that prepare for another -----------------===//
 
-#include "Flags.h"
-#include "Queries.h"
+#include "SideKernels.h"
 #include "TermWriter.h"
-
-#include "ncd/Support/Marks.h"
 
 #include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 
 namespace ncd::diagram {
+
+KernelOp addSharedKernel(Graph &graph, KernelOp place, const Twine &name,
+                         AxisSizes &sizes) {
+  SmallVector<Type> types;
+  for (Output &output : graph.outputs) {
+    output.result = types.size();
+    types.push_back(output.type);
+  }
+  OpBuilder builder(place);
+  auto added = KernelOp::create(builder, place.getLoc(), types, name.str());
+  writeKernel(graph, added, sizes, /*grouped=*/false);
+  for (KernelOp earlier : place->getBlock()->getOps<KernelOp>()) {
+    if (earlier == added)
+      break;
+    if (earlier.getResultTypes() == added.getResultTypes() &&
+        OperationEquivalence::isRegionEquivalentTo(
+            &earlier.getRegion(), &added.getRegion(),
+            OperationEquivalence::IgnoreLocations)) {
+      added.erase();
+      return earlier;
+    }
+  }
+  return added;
+}
 
 Term holdsAnywhere(Graph &graph, Term condition, KernelOp reader,
                    const Twine &suffix, StringRef note, AxisSizes &sizes) {
@@ -27,16 +48,6 @@ Term holdsAnywhere(Graph &graph, Term condition, KernelOp reader,
       addSharedKernel(graph, reader, reader.getName() + suffix, sizes);
   return graph.compare(arith::CmpFPredicate::OGT,
                        graph.load(counter.getResult(0), {}), zero);
-}
-
-Term selectRarely(Graph &graph, Term condition, Term yes, Term no) {
-  return graph.apply<arith::SelectOp>(
-      {condition, yes, no}, no->type,
-      {{rareAttrName, UnitAttr::get(graph.getContext())}});
-}
-
-bool isRareSelect(Term term) {
-  return term->is<arith::SelectOp>() && isMarked(term, rareAttrName);
 }
 
 } // namespace ncd::diagram
