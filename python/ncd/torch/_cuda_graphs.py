@@ -49,7 +49,7 @@ def replaying(run: Boxed, graph: fx.Graph) -> Boxed:
     given = {
         place: tensors_of(x)[0]
         for place, x in enumerate(results)
-        if x is not None and tensors_of(x)
+        if isinstance(x, fx.Node) and tensors_of(x)
     }
     shown = set(map(memory_of, given.values()))
     staying.update(p for p, x in tensors.items() if inputs[p] in changed or memory_of(x) in shown)
