@@ -13,6 +13,7 @@ import torch
 DTYPES = {
     "f8E4M3FN": torch.float8_e4m3fn,
     "f16": torch.float16,
+    "f64": torch.float64,
     "f32": torch.float32,
     "i32": torch.int32,
     "i64": torch.int64,

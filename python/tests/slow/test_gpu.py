@@ -208,6 +208,23 @@ def test_a_graph_captures_a_compiled_model():
     assert ncd.torch.backend.reports[-1].fallbacks == []
 
 
+def test_an_optimizers_step_copies_nothing_back():
+    start = [randn(300, 70), randn(8, 6, 3, 3).to(memory_format=torch.channels_last)]
+    ours, theirs = ([x.clone().requires_grad_() for x in start] for _ in range(2))
+    step = torch.compile(torch.optim.AdamW(ours, torch.tensor(0.1)).step, backend="ncd")
+    twin = torch.optim.AdamW(theirs, 0.1)
+    for _ in range(3):
+        for x, y in zip(ours, theirs, strict=True):
+            x.grad = y.grad = torch.randn_like(x)
+        before = torch.cuda.memory_allocated()
+        torch.cuda.reset_peak_memory_stats()
+        step()
+        taken = torch.cuda.max_memory_allocated() - before
+        twin.step()
+    assert_close(ours, theirs, rtol=1e-4, atol=1e-4)
+    assert taken < start[0].nbytes
+
+
 def test_custom_op():
     op = ncd.torch.custom_op("test::attention", attention)
     qkv = [x.requires_grad_() for x in randn(3, 2, 4, 300, 64, dtype=torch.float16).unbind()]
