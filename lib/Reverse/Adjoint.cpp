@@ -35,6 +35,13 @@ struct Pairing {
   Value sum;
   /// Whether any of it was summed over a smaller array than the one asked for.
   bool cheaper = false;
+  /// The elements of all the arrays that were summed over.
+  double elements = 0;
+
+  /// Whether it is worth having in place of one sum over `array`.
+  bool pays(Value array) const {
+    return cheaper && elements <= 1.1 * countTypicalElements(axesOf(array));
+  }
 };
 
 class Sweep {
@@ -64,8 +71,9 @@ private:
   Pairing pair(Value array, ArrayRef<Axis> kept, unsigned depth = 0);
   Pairing pair(Value array, const Share &share, ArrayRef<Axis> kept,
                unsigned depth);
-  Value sumProducts(Value array, Value cotangent, ArrayRef<Axis> kept) {
-    return b.reduce(Combiner::Add, multiply(cotangent, widen(array)), kept);
+  Pairing sumProducts(Value array, Value cotangent, ArrayRef<Axis> kept) {
+    return {b.reduce(Combiner::Add, multiply(cotangent, widen(array)), kept),
+            false, countTypicalElements(axesOf(array))};
   }
 
   Type getWide(Value array) {
@@ -186,7 +194,7 @@ Pairing Sweep::pair(Value array, const Share &share, ArrayRef<Axis> kept,
   constexpr unsigned maxDepth = 12;
   Operation *user = share.user;
   if (depth > maxDepth || isa<func::ReturnOp>(user))
-    return {sumProducts(array, share.cotangent, kept)};
+    return sumProducts(array, share.cotangent, kept);
   Value result = user->getResult(0);
   if (auto map = dyn_cast<MapOp>(user);
       map && isProportional(Step(map), share.operand))
@@ -197,7 +205,8 @@ Pairing Sweep::pair(Value array, const Share &share, ArrayRef<Axis> kept,
       return all[arrayTypeOf(array).find(axis.name).value_or(0)];
     });
     Pairing pairing = pair(result, space.getAxes(indices), depth + 1);
-    return {scatterBack(pairing.sum, kept, indices), pairing.cheaper};
+    pairing.sum = scatterBack(pairing.sum, kept, indices);
+    return pairing;
   }
   auto reduction = dyn_cast<ReduceOp>(user);
   bool sums = isa<ContractOp>(user) ||
@@ -205,7 +214,7 @@ Pairing Sweep::pair(Value array, const Share &share, ArrayRef<Axis> kept,
   if (!sums || !axesWithout(kept, axesOf(result)).empty() ||
       countTypicalElements(axesOf(result)) >=
           countTypicalElements(axesOf(array)))
-    return {sumProducts(array, share.cotangent, kept)};
+    return sumProducts(array, share.cotangent, kept);
 
   // A result of the function is stored anyway, and so is a product's operand.
   // Their rounded copy will do.
@@ -222,9 +231,12 @@ Pairing Sweep::pair(Value array, const Share &share, ArrayRef<Axis> kept,
   Share last = getOnlyShare(result);
   while (isCopy(last))
     last = getOnlyShare(last.user->getResult(0));
-  if (resultsAreKept && isa_and_present<func::ReturnOp, ContractOp>(last.user))
-    return {pair(result, kept).sum, true};
-  return {sumProducts(result, cotangents[result], kept), true};
+  Pairing pairing =
+      resultsAreKept && isa_and_present<func::ReturnOp, ContractOp>(last.user)
+          ? pair(result, kept)
+          : sumProducts(result, cotangents[result], kept);
+  pairing.cheaper = true;
+  return pairing;
 }
 
 Pairing Sweep::pair(Value array, ArrayRef<Axis> kept, unsigned depth) {
@@ -233,7 +245,7 @@ Pairing Sweep::pair(Value array, ArrayRef<Axis> kept, unsigned depth) {
     Pairing part = pair(array, share, kept, depth);
     Value sum = b.convert(part.sum, getWide(array));
     total = {total.sum ? b.combine(Combiner::Add, total.sum, sum) : sum,
-             total.cheaper || part.cheaper};
+             total.cheaper || part.cheaper, total.elements + part.elements};
   }
   return total;
 }
@@ -251,8 +263,9 @@ Value Sweep::getPairedSum(Value array, ArrayRef<Axis> kept) {
     if (step.is<math::ExpOp, math::Exp2Op>()) {
       Pairing pairing = pair(array, kept);
       rate *= step.is<math::ExpOp>() ? 1 : std::numbers::ln2;
-      return pairing.cheaper ? multiply(pairing.sum, number(rate, pairing.sum))
-                             : Value();
+      return pairing.pays(array)
+                 ? multiply(pairing.sum, number(rate, pairing.sum))
+                 : Value();
     }
     if (step.is<arith::MulFOp>() && step.getNumber(1 - share.operand))
       rate *= step.getNumber(1 - share.operand).value_or(1);
@@ -289,7 +302,7 @@ Value Sweep::getPairedShare(Step step, unsigned operand) {
   if (!divides && !(step.is<arith::MulFOp>() && isReciprocal(array)))
     return {};
   Pairing pairing = pair(step.map, kept);
-  if (!pairing.cheaper)
+  if (!pairing.pays(step.map))
     return {};
   return divide(divides ? b.apply<arith::NegFOp>(pairing.sum) : pairing.sum,
                 array);
