@@ -5,6 +5,7 @@
 #include "ncd/Dialect/Diagram/IR/Merges.h"
 #include "ncd/Dialect/Diagram/IR/Summarised.h"
 #include "ncd/Dialect/Diagram/Transforms/Repack.h"
+#include "ncd/Dialect/Diagram/Transforms/Repairs.h"
 
 #include "Pinner.h"
 #include "Repacking.h"
@@ -58,7 +59,8 @@ FailureOr<std::vector<Choice>> bindKernels(func::FuncOp function,
     if (failed(verifyChoices(kernel)))
       return failure();
     pinner.applyPlan(kernel);
-    pinner.applyPins(kernel, merges || kernel->hasAttr(repacksAttrName));
+    pinner.applyPins(kernel, merges || kernel->hasAttr(repacksAttrName) ||
+                                 kernel->hasAttr(repairsAttrName));
     if (isMappingStale(kernel, kernel.getParameters()))
       eraseMapping(kernel);
     FailureOr<SearchResult> search =

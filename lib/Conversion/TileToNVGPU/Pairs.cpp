@@ -72,6 +72,11 @@ static bool comesInPairs(ArrayRef<Value> elements) {
   return word && llvm::equal(word.getResults(), elements.take_front(2));
 }
 
+/// One instruction rounds two floats into the halves of a register.
+static bool isJustRounded(ArrayRef<Value> elements) {
+  return elements[0].getDefiningOp<arith::TruncFOp>() != nullptr;
+}
+
 /// The `arith.andi` on words whose halves these are, if any.
 static arith::AndIOp findMasking(ArrayRef<Value> pair) {
   if (!comesInPairs(pair))
@@ -119,7 +124,9 @@ Values ncd::tile::emitInPairs(ThreadBuilder &b, const Arch &arch, Operation *op,
   bool logical = isa<arith::AndIOp, arith::OrIOp, arith::XOrIOp>(op);
   bool follows = isa<arith::BitcastOp, arith::ExtUIOp, arith::AddFOp,
                      arith::SubFOp, arith::MulFOp>(op) &&
-                 !from.isInteger(1) && llvm::any_of(operands, comesInPairs);
+                 !from.isInteger(1) &&
+                 (llvm::any_of(operands, comesInPairs) ||
+                  llvm::all_of(operands, isJustRounded));
   if (widens || narrows ? !convertsFp8(arch) || from.isF64()
                         : getByteWidth(to) != 2 || !(logical || follows))
     return {};

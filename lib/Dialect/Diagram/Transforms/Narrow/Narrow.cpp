@@ -149,6 +149,23 @@ static Term addInOneInstruction(Graph &graph, Term next) {
       {(*next)[0], graph.withOperands(part, summand)}, {}, fuse);
 }
 
+/// f32 has over twice the digits of a 16-bit float, so a sum or a product that
+/// is rounded to one and then to the other is the same as if rounded once.
+static Term stayNarrow(Graph &graph, Term term) {
+  if (!term->is<arith::TruncFOp>() || getElementBytes(term->type) != 2)
+    return term;
+  Term wide = (*term)[0];
+  auto isWidened = [&](Term operand) {
+    return operand->is<arith::ExtFOp>() && (*operand)[0]->type == term->type;
+  };
+  if (!wide->is<arith::AddFOp, arith::SubFOp, arith::MulFOp>() ||
+      !llvm::all_of(wide->operands, isWidened))
+    return term;
+  return graph.scalar(*wide->name, term->type,
+                      {(*(*wide)[0])[0], (*(*wide)[1])[0]},
+                      DictionaryAttr::get(graph.getContext()));
+}
+
 void shortenNarrowSteps(Graph &graph) {
   AxisSet streamed = graph.getAxesWith(GraphAxis::Streamed);
   auto isPacked = [&](Term term) {
@@ -168,7 +185,8 @@ void shortenNarrowSteps(Graph &graph) {
   for (Stream &stream : graph.streams)
     for (Term &next : stream.next)
       next = addInOneInstruction(graph, graph.rewrite(next, unpack));
-  graph.rewriteOutputs(unpack);
+  graph.rewriteOutputs(
+      [&](Term term) { return stayNarrow(graph, unpack(term)); });
 }
 
 } // namespace ncd::diagram

@@ -28,8 +28,9 @@ llvm::SmallVector<unsigned> findScaledAxes(Graph &graph, Term product,
 Term unpackField(Graph &graph, Term term);
 
 /// Unpacks the fields that streams or packed loads read, and lets a step's
-/// scaled product be added to its sum by an FMA. Ranges do not see through the
-/// result, so this comes after the rules that need them.
+/// scaled product be added to its sum by an FMA, and the results' 16-bit
+/// arithmetic stay in 16 bits. Ranges do not see through the result, so this
+/// comes after the rules that need them.
 void shortenNarrowSteps(Graph &graph);
 
 } // namespace ncd::diagram

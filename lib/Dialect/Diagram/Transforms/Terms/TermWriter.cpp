@@ -318,12 +318,17 @@ Value Writer::createMap(Term root, AxisSet axes) {
                      llvm::any_of(root->operands, [&](Term operand) {
                        return operand->isReduction() && operand->partial;
                      });
+  // A sum that is rounded before other tiles are loaded leaves them registers.
+  auto roundsSum = [](Term term) {
+    return term->is<arith::TruncFOp>() && (*term)[0]->kind == TermNode::Result;
+  };
   SetVector<Term> inside, inputs;
   std::function<void(Term)> gather = [&](Term term) {
     bool inlined = term->kind == TermNode::Constant ||
                    (term->kind == TermNode::Scalar && term->axes == axes &&
-                    (term == root || (!accumulates && uses.lookup(term) == 1 &&
-                                      term->varies == root->varies)));
+                    (term == root ||
+                     (!accumulates && !roundsSum(term) &&
+                      uses.lookup(term) == 1 && term->varies == root->varies)));
     if (!inlined)
       return void(inputs.insert(term));
     if (inside.contains(term))
@@ -333,6 +338,7 @@ Value Writer::createMap(Term root, AxisSet axes) {
   };
   gather(root);
 
+  writeAll(llvm::filter_to_vector(inputs, roundsSum));
   SmallVector<Value> operands = writeAll(inputs.getArrayRef());
   auto body = [&](OpBuilder &builder, Location, ValueRange arguments) {
     DenseMap<Term, Value> scalars;
