@@ -23,7 +23,7 @@ using namespace mlir;
 
 namespace ncd::diagram {
 
-/// A rival that stores at most twice as much must gain this much, as must
+/// A rival that stores no more must gain this much, as must
 /// blocks that wait for one another.
 constexpr double leastFreeGain = 1.03;
 /// Workspace that grows faster than the data must gain this much.
@@ -348,8 +348,8 @@ void Reviewer::tryCutting(const Fusion &fusion, const Fusions &present) {
     }
   };
   auto getGain = [&](const Fusions &parts) {
-    return countStored(parts) > 2 * countStored(present) ? Judge::leastGain
-                                                         : leastFreeGain;
+    return countStored(parts) > countStored(present) ? Judge::leastGain
+                                                     : leastFreeGain;
   };
   if (present.size() > 1)
     consider({fusion}, getGain({fusion}));
