@@ -359,3 +359,17 @@ def test_a_sum_of_whole_quotients_is_whole():
     count = ncd.jit("m n, m -> m")(lambda x, s: (x / s).sum("n").astype(ncd.i32))
     s = np.arange(1, 513, dtype=np.float32)
     np.testing.assert_array_equal(count(np.repeat(s[:, None], 64, 1), s), 64)
+
+
+def test_a_labels_logit_is_the_one_in_its_row():
+    @ncd.jit("m k, n k, m -> m")
+    def loss(x, w, label):
+        logits = ncd.contract(x, w, "k")
+        shifted = logits - logits.max("n")
+        return (ncd.log(ncd.exp(shifted).sum("n")) - shifted).at(n=label)
+
+    w = np.random.default_rng(0).standard_normal((3000, 96)).astype(np.float32)
+    label = np.arange(64) * 40
+    x = 3 * w[label]
+    label[-2:] = -1, 2**32 + label[-1]
+    np.testing.assert_array_equal(loss(x, w, label), 0)

@@ -54,8 +54,7 @@ def test_twenty_steps_along_the_eager_loss_curve():
     actual = train(torch.compile(copy.deepcopy(model), backend=backend, fullgraph=True), 20)
     expected = train(model, 20)
     assert expected[-1] < expected[0] / 10
-    # The last losses are differences of logits near 10, whose last bit is worth 1e-6.
-    assert_close(actual, expected, rtol=1e-3, atol=1e-6)
+    assert_close(actual, expected, rtol=1e-3, atol=0)
     assert [(r.name, r.fallbacks) for r in backend.reports] == [("forward", []), ("backward", [])]
 
 

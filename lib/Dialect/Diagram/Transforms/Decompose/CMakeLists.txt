@@ -8,6 +8,7 @@ ncd_add_library(NCDDiagramDecompose
   LogSumExp.cpp
   Lookups.cpp
   MapParts.cpp
+  Picks.cpp
   Segments.cpp
   TopK.cpp
   Uniform.cpp

@@ -5,6 +5,7 @@
 #include "Experts.h"
 #include "Inverse.h"
 #include "LogSumExp.h"
+#include "Picks.h"
 #include "Segments.h"
 #include "TopK.h"
 #include "Uniform.h"
@@ -364,6 +365,7 @@ static void decompose(func::FuncOp function, bool toReverse) {
   if (!toReverse) {
     groupLookedUpProducts(function);
     hoistGates(function);
+    pickFromReducedRows(function);
   }
   // Nothing flows through positions, so reverse mode takes a selection whole.
   if (!toReverse && !function.getOps<TopKOp>().empty())
