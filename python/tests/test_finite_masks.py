@@ -74,3 +74,34 @@ def test_the_gradient_skips_them_too():
     do = do.astype(np.float32)
     assert_allclose(backward(q, k, v, do).astype(float), wanted, atol=0.04, rtol=0.01)
     assert count_products(backward, q, k, v, do) < 1.65
+
+
+def biased(number, axes, read=lambda bias, behind: bias):
+    @ncd.jit(SIGNATURE.replace(" ->", f", {axes} ->"))
+    def attend(q, k, v, bias):
+        behind = q.index("q") - k.index("x")
+        s = ncd.where(behind >= 0, ncd.contract(q, k, "d") + read(bias, behind), number)
+        return ncd.contract(ncd.softmax(s, "x").astype(v.dtype), v, "x")
+
+    return attend
+
+
+def look_up(table, behind):
+    return table.at(m=ncd.minimum(behind, 31))
+
+
+@pytest.mark.parametrize(
+    ("bias", "shape", "share"),
+    [(("h m", look_up), (32, 32), 0.6), (("h q? x?",), (32, 8192, 8192), 1)],
+)
+def test_a_check_costs_less_than_it_saves(bias, shape, share):
+    specs = *[ncd.Spec((32, 8192, 64), BF16)] * 3, ncd.Spec(shape, BF16)
+    checked, plain = (biased(n, *bias).explain(*specs).data["seconds"] for n in (-1e9, -1e7))
+    assert checked <= share * plain
+
+
+def test_a_table_may_outweigh_the_mask():
+    (q, k, v), table = arrays(), np.zeros((2, 32), np.float32)
+    table[0] = -1e10
+    found = biased(-1e9, "h m", look_up)(q, k, v, table)
+    assert_allclose(found[0, 0], v[0, 1:].astype(float).mean(0), atol=0.02)

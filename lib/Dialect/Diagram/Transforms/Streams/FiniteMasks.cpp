@@ -17,6 +17,8 @@
 #include "Terms/TermReader.h"
 #include "Terms/TermWriter.h"
 
+#include "ncd/Dialect/Diagram/Analysis/NominalSizes.h"
+
 #include "mlir/IR/Matchers.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -46,12 +48,15 @@ public:
   /// Whether those exponentials are 0 where the mask hides a position, and meet
   /// only finite numbers, if no operand is larger than `most`.
   bool holdsUpTo(double most);
+  /// Whether checking the operands costs far less than the steps that it saves.
+  bool pays() const;
   void apply(KernelOp kernel, AxisSizes &sizes);
 
 private:
   bool spans(Term term) const {
     return ((term->axes | term->over) & pair) == pair;
   }
+  Term getChecked(Term operand);
   Term clamp(Term term, double most);
   Term assume(Term term, bool hidden);
   Term hidesRow(Term maximum);
@@ -66,6 +71,7 @@ private:
   /// The terms that depend on the mask.
   DenseSet<Term> masked;
   SetVector<Term> operands;
+  DenseMap<Value, Term> tables;
   DenseMap<Term, Term> assumed[2];
 };
 
@@ -100,6 +106,23 @@ bool Proof::findWeights() {
          });
 }
 
+/// What is checked for an operand. A table that each pair of positions looks up
+/// is checked whole, with each element once.
+Term Proof::getChecked(Term operand) {
+  if (operand->kind != TermNode::Load || !spans(operand))
+    return operand;
+  ArrayRef<Axis> axes = arrayTypeOf(operand->source).getAxes();
+  if (countTypicalElements(axes) >= countElements(graph, operand->axes))
+    return operand;
+  Term &whole = tables[operand->source];
+  if (!whole)
+    whole =
+        graph.load(operand->source, llvm::map_to_vector(axes, [&](Axis axis) {
+                     return graph.getPosition(graph.addAxis(axis));
+                   }));
+  return whole;
+}
+
 /// A term of whose value the ranges know only this.
 Term Proof::clamp(Term term, double most) {
   most = std::min(most, FloatRange::any(term->type).upper);
@@ -127,7 +150,7 @@ Term Proof::assume(Term term, bool hidden) {
       result = clamp(term, live.getMagnitude());
   } else if (term->kind == TermNode::Load ||
              !containsTerm(term, [&](Term part) { return spans(part); })) {
-    operands.insert(term);
+    operands.insert(getChecked(term));
     result = clamp(term, limit);
   } else if (term->kind == TermNode::Scalar ||
              (term->isReduction() && !masked.contains(term))) {
@@ -159,6 +182,15 @@ bool Proof::holdsUpTo(double most) {
           !isFinite(bounds.get(assume(operand, true))))
         return false;
   return true;
+}
+
+bool Proof::pays() const {
+  constexpr double leastSharing = 4;
+  double weights = countElements(graph, exponents.front()->axes);
+  return !graph.hasTooManyAxes() && llvm::none_of(operands, [&](Term operand) {
+    return spans(operand) &&
+           leastSharing * countElements(graph, operand->axes) > weights;
+  });
 }
 
 /// True for a row unless its first, its last or its diagonal position is live.
@@ -253,7 +285,7 @@ static void guardMask(Graph &graph, KernelOp kernel, AxisSizes &sizes) {
     if (!proof.findWeights())
       continue;
     for (double most : {0x1p30, 0x1p15, 0x1p12, 0x1p9})
-      if (proof.holdsUpTo(most))
+      if (proof.holdsUpTo(most) && proof.pays())
         return proof.apply(kernel, sizes);
   }
 }
