@@ -125,8 +125,10 @@ FailureOr<Reversed> reverse(func::FuncOp function, const Gpu &gpu,
   if (!options.keepSteps)
     settleAxisOrders(*joint);
   splitIntoSteps(*joint);
-  if (!options.keepSteps)
+  if (!options.keepSteps) {
     splitBatches(*joint);
+    exposeLookedUpProducts(*joint);
+  }
   if (failed(addGradients(*joint, *wrt, options.split)))
     return failure();
   // The parts of a derivative that need no cotangent, such as masks, can be

@@ -81,6 +81,18 @@ def test_gradients_of_experts(target):
     assert np.isfinite(dw[:4]).all() and np.isnan(dw[4]).all()
 
 
+def test_the_gradient_of_a_plain_sum_of_experts_is_grouped():
+    run = ncd.jit("t k, e n k, t c -> t n")(
+        lambda x, w, chosen: ncd.contract(x, w.at(e=chosen), over="k").sum("c").astype(x.dtype)
+    )
+    x, w, dy = integers(701, 128), integers(5, 136, 128), integers(701, 136)
+    chosen, gradient = next(draw_experts((701, 2), 5)), ncd.grad(run, wrt="w")
+    exact = np.einsum("tce,tn,tk->enk", one_hot(chosen, 5), dy, x, optimize=True)
+    close(gradient(x, w, chosen, dy), exact)
+    kernels = gradient.explain(x, w, chosen, dy).data["kernels"]
+    assert any(kernel["predicted"]["tensor_flops"] for kernel in kernels)
+
+
 def test_two_layers_with_biases_share_a_sort():
     @ncd.jit("t k, e n k, e n, e k n, t -> t k")
     def layers(x, up, bias, down, chosen):

@@ -51,6 +51,13 @@ def test_attention_skips_the_dead_blocks_of_its_mask(explanations, additive):
 def test_weights_that_are_indexed_for_each_token_are_grouped(explanations, product):
     x, w = torch.randint(-2, 3, (700, 128)).half(), torch.randint(-2, 3, (4, 128, 128)).half()
     chosen = torch.randint(-4, 4, (700, 2))
-    actual = torch.compile(product, backend=ncd.torch.Backend(), fullgraph=True)(x, w, chosen)
-    assert_close(actual.float(), product(x.float(), w.float(), chosen), atol=0, rtol=0)
-    assert "tile by 1" in explanations[0]
+    wide = [each.double().requires_grad_() for each in (x, w)]
+    inputs = x.requires_grad_(), w.requires_grad_()
+    actual = torch.compile(product, backend=ncd.torch.Backend(), fullgraph=True)(*inputs, chosen)
+    exact, cotangent = product(*wide, chosen), torch.randint(-1, 2, actual.shape)
+    assert_close(actual.double(), exact, atol=0, rtol=0)
+    gradients = torch.autograd.grad(actual, inputs, cotangent.half())
+    for found, wanted in zip(gradients, torch.autograd.grad(exact, wide, cotangent), strict=True):
+        assert_close(found.double(), wanted, atol=0, rtol=0)
+    assert all("tile by 1" in text for text in explanations)
+    assert "stream along part" not in explanations[-1]

@@ -27,6 +27,10 @@ mlir::LogicalResult decomposeDiagram(mlir::ModuleOp module);
 /// derivative is a gather, or on integers, which have none.
 mlir::LogicalResult decomposeToReverse(mlir::ModuleOp module);
 
+/// Takes the reshapes from between a product and the lookup of its weights, so
+/// that its gradients will be grouped as it is.
+void exposeLookedUpProducts(mlir::func::FuncOp function);
+
 } // namespace ncd::diagram
 
 #endif // NCD_DIALECT_DIAGRAM_TRANSFORMS_DECOMPOSE_H

@@ -15,6 +15,7 @@
 #include "ncd/Dialect/Diagram/Build/Rewriting.h"
 #include "ncd/Dialect/Diagram/Build/Sort.h"
 #include "ncd/Dialect/Diagram/IR/Promises.h"
+#include "ncd/Dialect/Diagram/Transforms/Decompose.h"
 
 #include <deque>
 
@@ -126,15 +127,55 @@ static std::optional<Product> findProduct(IndexSpace &space, Value rows,
   return Product{rows, weights, Axes(axes), *keys};
 }
 
+/// The result of `op` by `multiply`, if it is a product behind whatever views.
+static Value
+rewriteProduct(ArrayBuilder &builder, ContractOp op,
+               function_ref<Value(const Product &, Type)> multiply) {
+  IndexSpace &space = builder.space;
+  for (unsigned side : {1, 0}) {
+    Value weights = op->getOperand(side), rows = op->getOperand(1 - side);
+    if (!mayBeWeights(space, weights))
+      continue;
+    if (auto product = findProduct(space, rows, weights, axesOf(op)))
+      return multiply(*product, elementTypeOf(op));
+    Lookup lookup =
+        exposeLookup(builder, weights, axesWithout(axesOf(op), axesOf(rows)));
+    Axes axes = axesWithout(axesOf(op), lookup.merged);
+    SmallVector<AffineExpr> indices = space.at(axes);
+    if (lookup.merged.name) {
+      axes.append({lookup.outer, lookup.inner});
+      indices.append(space.delinearize(space.at(lookup.merged),
+                                       {lookup.outer, lookup.inner}));
+    }
+    if (auto product = findProduct(space, rows, lookup.array, axes))
+      return builder.view(multiply(*product, elementTypeOf(op)), indices,
+                          axesOf(op));
+  }
+  return {};
+}
+
+/// What an array repeats for several items, as for all of a token's experts.
+static Value skipRepeats(Value array, const Keys &keys) {
+  auto map = array.getDefiningOp<MapOp>();
+  if (!map || map.getNumOperands() != 1 ||
+      getYielded(map) != map.getBody()->getArgument(0))
+    return array;
+  Value source = map.getInputs().front();
+  Axes added = axesWithout(axesOf(array), axesOf(source));
+  return axesWithout(added, keys.items).empty() ? skipRepeats(source, keys)
+                                                : array;
+}
+
 static std::optional<OuterProduct> findOuterProduct(IndexSpace &space,
                                                     ScatterOp op) {
   if (!op.getAdd() || op.getIndices().empty() || !elementTypeOf(op).isF32())
     return std::nullopt;
-  OuterProduct product{.map = op.getUpdates().getDefiningOp<MapOp>(),
-                       .keys = Keys::find(space, op)};
+  OuterProduct product{.keys = Keys::find(space, op)};
+  Value updates = skipRepeats(op.getUpdates(), product.keys);
+  product.map = updates.getDefiningOp<MapOp>();
   Operation *multiplication = product.map
                                   ? getYielded(product.map).getDefiningOp()
-                                  : op.getUpdates().getDefiningOp();
+                                  : updates.getDefiningOp();
   if (!isa_and_present<arith::MulFOp, ContractOp>(multiplication))
     return std::nullopt;
   Axes matrix = axesWithout(axesOf(op.getUpdates()), product.keys.items);
@@ -179,7 +220,6 @@ private:
   Value putBack(ArrayBuilder &builder, Sort &sort, Value array,
                 ArrayRef<Axis> axes);
   Value multiply(ArrayBuilder &builder, const Product &product, Type element);
-  Value replace(ArrayBuilder &builder, ContractOp op);
   Value addUp(ArrayBuilder &builder, ScatterOp op, const OuterProduct &product);
   Value follow(ArrayBuilder &builder, Operation *op);
 
@@ -270,30 +310,6 @@ Value Grouper::multiply(ArrayBuilder &builder, const Product &product,
   return builder.convert(putBack(builder, sort, result, product.axes), element);
 }
 
-Value Grouper::replace(ArrayBuilder &builder, ContractOp op) {
-  IndexSpace &space = builder.space;
-  for (unsigned side : {1, 0}) {
-    Value weights = op->getOperand(side), rows = op->getOperand(1 - side);
-    if (!mayBeWeights(space, weights))
-      continue;
-    if (auto product = findProduct(space, rows, weights, axesOf(op)))
-      return multiply(builder, *product, elementTypeOf(op));
-    Lookup lookup =
-        exposeLookup(builder, weights, axesWithout(axesOf(op), axesOf(rows)));
-    Axes axes = axesWithout(axesOf(op), lookup.merged);
-    SmallVector<AffineExpr> indices = space.at(axes);
-    if (lookup.merged.name) {
-      axes.append({lookup.outer, lookup.inner});
-      indices.append(space.delinearize(space.at(lookup.merged),
-                                       {lookup.outer, lookup.inner}));
-    }
-    if (auto product = findProduct(space, rows, lookup.array, axes))
-      return builder.view(multiply(builder, *product, elementTypeOf(op)),
-                          indices, axesOf(op));
-  }
-  return {};
-}
-
 Value Grouper::addUp(ArrayBuilder &builder, ScatterOp op,
                      const OuterProduct &product) {
   IndexSpace &space = builder.space;
@@ -359,7 +375,10 @@ Value Grouper::follow(ArrayBuilder &builder, Operation *op) {
 
 Value Grouper::replace(ArrayBuilder &builder, Operation *op) {
   if (auto contract = dyn_cast<ContractOp>(op))
-    return replace(builder, contract);
+    return rewriteProduct(builder, contract,
+                          [&](const Product &product, Type element) {
+                            return multiply(builder, product, element);
+                          });
   if (auto scatter = dyn_cast<ScatterOp>(op))
     if (std::optional<OuterProduct> product =
             findOuterProduct(builder.space, scatter))
@@ -367,16 +386,35 @@ Value Grouper::replace(ArrayBuilder &builder, Operation *op) {
   return follow(builder, op);
 }
 
-void groupLookedUpProducts(func::FuncOp function) {
+static bool mayHaveProducts(func::FuncOp function) {
   IndexSpace space(function.getContext());
   space.learnSizes(function);
-  if (llvm::none_of(function.front(), [&](Operation &op) {
-        auto contract = dyn_cast<ContractOp>(op);
-        auto scatter = dyn_cast<ScatterOp>(op);
-        return (contract && (mayBeWeights(space, contract.getLhs()) ||
-                             mayBeWeights(space, contract.getRhs()))) ||
-               (scatter && findOuterProduct(space, scatter));
-      }))
+  return llvm::any_of(function.front(), [&](Operation &op) {
+    auto contract = dyn_cast<ContractOp>(op);
+    auto scatter = dyn_cast<ScatterOp>(op);
+    return (contract && (mayBeWeights(space, contract.getLhs()) ||
+                         mayBeWeights(space, contract.getRhs()))) ||
+           (scatter && findOuterProduct(space, scatter));
+  });
+}
+
+void exposeLookedUpProducts(func::FuncOp function) {
+  if (!mayHaveProducts(function))
+    return;
+  replaceOps(function, [&](ArrayBuilder &builder, Operation *op) {
+    auto contract = dyn_cast<ContractOp>(op);
+    auto multiply = [&](const Product &product, Type element) {
+      return llvm::is_contained(op->getOperands(), product.weights)
+                 ? Value()
+                 : builder.contract(product.rows, product.weights, product.axes,
+                                    element);
+    };
+    return contract ? rewriteProduct(builder, contract, multiply) : Value();
+  });
+}
+
+void groupLookedUpProducts(func::FuncOp function) {
+  if (!mayHaveProducts(function))
     return;
   // Lookups by equal indices are to share a sort.
   declareImpliedSizes(function);
