@@ -150,6 +150,11 @@ def test_the_gradient_goes_to_the_chosen(k, length):
     assert_array_equal(ncd.grad(values)(x, cotangent), expected)
 
 
+def test_the_gradient_of_a_few_among_many_needs_no_sort():
+    _, backward = ncd.vjp(ncd.jit("m n -> m k")(lambda x: ncd.top_k(x, 50, "n", "k")[0]))
+    assert len(backward.explain(ncd.Spec((256, 128256), ncd.f32)).data["kernels"]) == 1
+
+
 @pytest.mark.parametrize(
     ("body", "message"),
     [

@@ -262,7 +262,8 @@ static Value decomposeBySolving(ArrayBuilder &builder, ScatterOp op) {
 /// place. Both are counted in such tries.
 static bool isWorthSorting(ArrayBuilder &builder, ScatterOp op,
                            const Keys &keys) {
-  constexpr double perElement = 4, perItem = 512, launches = 1 << 26;
+  constexpr double perElement = 4, perItem = 512, perStep = 12,
+                   launches = 1 << 26;
   if (keys.items.empty())
     return false;
   Operation *before = op->getPrevNode();
@@ -272,9 +273,12 @@ static bool isWorthSorting(ArrayBuilder &builder, ScatterOp op,
   IndexSpace &space = builder.space;
   double places = countLongPoints(space, axesOf(op));
   double updates = countLongPoints(space, axesOf(op.getUpdates()));
+  double items = countLongPoints(space, keys.items);
+  // Each key's place searches the sorted items.
+  double steps = countLongPoints(space, keys.places) * std::log2(items + 1);
   return places * countLongPoints(space, free) >
-         perElement * (places + updates) +
-             perItem * countLongPoints(space, keys.items) + launches;
+         perElement * (places + updates) + perItem * items + perStep * steps +
+             launches;
 }
 
 /// Scatters `rows`, which have `places` instead of the items, along the rest of
