@@ -297,3 +297,47 @@ def test_a_recurrence_of_outer_products_takes_tensor_cores(target, sms):
             wanted.append(query @ state)
         assert_close(recurrent(q, k, v, a), np.array(wanted))
     assert assert_linear(recurrent, q, k, v, a)
+
+
+def test_a_sum_that_meets_a_concatenation_is_repaired():
+    @jit("h q? d, h q? d, h q? e -> h q e", sms=2)
+    def shifted(q, k, v):
+        first = v.index("e") < 32
+        return attend(q, k, v) + ncd.where(first, 1.0, 2.0) * ncd.where(first, v, -v)
+
+    q, k, v = (normal(2, 100, width, seed=n) for n, width in enumerate((512, 512, 64)))
+    q[1, 90] *= BF16(1e32)
+    shift = v[1] * np.where(np.arange(64) < 32, 1.0, -2.0)
+    assert_close(shifted(q, k, v)[1], score(q[1], k[1]) @ v[1].astype(np.float64) + shift)
+
+
+def test_merging_the_heads_after_a_sum_takes_no_kernel():
+    @jit("h q? d, h q? d, h q? e, m n -> q n")
+    def projected(q, k, v, w):
+        return ncd.contract(attend(q, k, v).astype(v.dtype).merge("h e", "m"), w, "m")
+
+    specs = *[ncd.Spec((2, 4096, 64), BF16)] * 3, ncd.Spec((128, 128), BF16)
+    # The sum, its check, its repair and the projection.
+    assert len(projected.explain(*specs).data["kernels"]) == 4
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        lambda run, v: run().at(q=v.index("q") - 1),
+        lambda run, v: run() + run(reverse=True),
+        lambda run, v: run() * v.cumsum("q", reverse=True),
+    ],
+)
+def test_the_repair_of_a_recurrence_stores_no_state(after):
+    @jit(f"{SAME}, q? -> q e")
+    def recurrent(q, k, v, a):
+        def run(reverse=False):
+            state = ncd.recur(a, k.astype(ncd.f32) * v, "q", reverse=reverse)
+            return (state * q).sum("d").astype(v.dtype)
+
+        return after(run, v)
+
+    specs = *[ncd.Spec((4096, 64), BF16)] * 3, ncd.Spec((4096,), ncd.f32)
+    kernels = recurrent.explain(*specs).data["kernels"]
+    assert sum(k["predicted"]["global_write_bytes"] for k in kernels) < 4096 * 64 * 64 * 2

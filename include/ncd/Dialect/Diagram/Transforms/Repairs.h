@@ -17,6 +17,14 @@ namespace ncd::diagram {
 /// Marks the map that repairs an array, and then its kernel.
 constexpr llvm::StringLiteral repairsAttrName = "ncd.repairs";
 
+inline bool isRepair(mlir::Value array) {
+  mlir::Operation *op = array.getDefiningOp();
+  return op && op->hasAttr(repairsAttrName);
+}
+
+/// Whether the scalar op gives NaN if an operand is NaN.
+bool handsOnNaN(mlir::OperationName op, mlir::Type result);
+
 /// Has each repair of a fused function work in place, and only if there is a
 /// NaN. The kernel that writes the array notes where it has one, in a small
 /// array that a further kernel adds up.

@@ -60,8 +60,8 @@ static bool pays(const Graph &graph, const CausalSum &sum, int64_t length) {
   return written * double(length) + carried < written * shorter / 4;
 }
 
-/// The result of `op` in chunks, or null.
-static Value chunkOneSum(func::FuncOp function, Operation *op,
+/// The result of `op` in chunks, or a null array.
+static Quick chunkOneSum(func::FuncOp function, Operation *op,
                          const DenseSet<Value> &positional,
                          const Budget &budget, bool unrolled) {
   Value result = op->getResult(0);
@@ -104,11 +104,15 @@ static Value chunkOneSum(func::FuncOp function, Operation *op,
   builder.setLoc(op->getLoc());
   Value chunked = writeInChunks(builder, graph, *sum, result,
                                 {budget.chunk, budget.statesOnChip, unrolled});
-  if (!unrolled)
-    return chunked;
-  return builder.combine(
-      Combiner::Mul, chunked,
-      builder.splat(FloatAttr::get(elementTypeOf(chunked), 1 / lift), {}));
+  if (unrolled)
+    chunked = builder.combine(
+        Combiner::Mul, chunked,
+        builder.splat(FloatAttr::get(elementTypeOf(chunked), 1 / lift), {}));
+  ArrayRef<AffineExpr> indices = graph.outputs.front().indices;
+  return {chunked,
+          axesOf(result)[llvm::find(indices, graph.getPosition(sum->q)) -
+                         indices.begin()],
+          unrolled};
 }
 
 bool chunkCausalSums(func::FuncOp function, const Budget &budget) {
@@ -124,10 +128,11 @@ bool chunkCausalSums(func::FuncOp function, const Budget &budget) {
     return unrollRecurrence(op, 32 * budget.chunk);
   });
   DenseSet<Value> positional = findPositional(function);
-  DenseMap<Value, Value> quick;
+  DenseMap<Value, Quick> quick;
   for (auto [op, sum] : llvm::zip(sums, unrolled))
-    if (Value chunked = chunkOneSum(function, sum ? sum.getDefiningOp() : op,
-                                    positional, budget, bool(sum)))
+    if (Quick chunked = chunkOneSum(function, sum ? sum.getDefiningOp() : op,
+                                    positional, budget, bool(sum));
+        chunked.array)
       quick[op->getResult(0)] = chunked;
   if (quick.empty())
     return false;

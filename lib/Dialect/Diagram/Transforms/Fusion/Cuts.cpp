@@ -70,11 +70,7 @@ bool mustBeStored(Value value) {
   return isa<ScatterOp>(op) || op->hasAttr(storedAttrName);
 }
 
-bool Fusion::repairs() const {
-  return llvm::any_of(results, [](Value result) {
-    return result.getDefiningOp()->hasAttr(repairsAttrName);
-  });
-}
+bool Fusion::repairs() const { return llvm::any_of(results, isRepair); }
 
 SetVector<Value> Fusion::getSources() const {
   SetVector<Value> sources;
@@ -457,8 +453,10 @@ void Cutter::decide(Value value) {
                  fusion.inside.contains(user->getResult(0));
         }))
       (fusion.repairs() ? repairs : users).push_back(number);
+  // A repair may have to carry a scan of its own, and so takes on no other.
+  bool sharedScan = !users.empty() && value.getDefiningOp<ScanOp>();
   bool required = !llvm::all_of(value.getUsers(), isUnscheduledMath) ||
-                  (!repairs.empty() && mustBeStored(value));
+                  (!repairs.empty() && (mustBeStored(value) || sharedScan));
   if (!users.empty() || required)
     decide(value, users, required);
   if (!repairs.empty())

@@ -27,10 +27,35 @@ static AxisSet findShortAxis(Graph &graph, const Output &output) {
   return axes.empty() ? 0 : only(*best);
 }
 
-/// Whether an output has a NaN, for each position of all its axes but one.
-static Output findNaNs(Graph &graph, const Output &output) {
+/// Whether a term may have a guard's NaN, from this kernel or an earlier one.
+static bool mayBeGuarded(Term root) {
+  return containsTerm(root, [](Term term) {
+    return term->kind == TermNode::Load
+               ? isa<OpResult>(term->source)
+               : std::isnan(term->getNumber().value_or(0));
+  });
+}
+
+/// Whether a NaN goes into the ops at the top of `value`. One that they make,
+/// as 0/0 does in a row of padding, is the math's own and needs no repair.
+static Term readsNaN(Graph &graph, Term value) {
   Type flag = IntegerType::get(graph.getContext(), 1);
-  Term found = graph.apply<math::IsNaNOp>({output.value}, flag);
+  Term found = graph.constant(0, flag);
+  SetVector<Term> top;
+  top.insert(value);
+  for (size_t next = 0; next < top.size(); ++next)
+    if (Term term = top[next];
+        term->kind == TermNode::Scalar && handsOnNaN(*term->name, term->type))
+      top.insert_range(term->operands);
+    else if (mayBeGuarded(term))
+      found = graph.combine(Combiner::Or, found,
+                            graph.apply<math::IsNaNOp>({term}, flag));
+  return found;
+}
+
+/// Whether an output needs a repair, for each position of all its axes but one.
+static Output findNaNs(Graph &graph, const Output &output) {
+  Term found = readsNaN(graph, output.value);
   for (auto [axis, index] : llvm::zip(output.type.getAxes(), output.indices))
     if (AffineExpr extent = graph.getExtent(axis);
         !graph.algebra.isBelow(index, extent))
@@ -51,7 +76,7 @@ static Output findNaNs(Graph &graph, const Output &output) {
     axes.push_back(graph.axes[axis].axis);
     notes.indices.push_back(graph.getPosition(axis));
   }
-  notes.type = ArrayType::get(axes, flag);
+  notes.type = ArrayType::get(axes, found->type);
   return notes;
 }
 

@@ -8,6 +8,7 @@
 
 #include "ncd/Dialect/Diagram/Analysis/Sensitivity.h"
 #include "ncd/Dialect/Diagram/IR/Promises.h"
+#include "ncd/Dialect/Diagram/Transforms/Repairs.h"
 #include "ncd/Support/Marks.h"
 
 #include "llvm/ADT/MapVector.h"
@@ -473,10 +474,12 @@ LogicalResult readMath(Graph &graph, ArrayRef<Value> results,
       chunked.apply(output, place);
 
     // The two halves of a concatenation are written side by side, so that
-    // neither is computed where the other belongs.
+    // neither is computed where the other belongs. A repair works in place,
+    // with one store.
     SmallVector<Place, 2> parts{place};
     if (std::optional<unsigned> halved =
-            findHalvedAxis(graph, reader.read(written, place), output.axes)) {
+            findHalvedAxis(graph, reader.read(written, place), output.axes);
+        halved && !isRepair(result)) {
       unsigned joined = *halved;
       int64_t size = graph.axes[joined].axis.size / 2;
       unsigned half = graph.addAxis({graph.axes[joined].axis.name, size});
