@@ -8,7 +8,8 @@
 namespace ncd {
 
 /// Marks the work of a guard that ordinary data does not need: a stream that
-/// then takes no step, or an `arith.subf` that then subtracts zero.
+/// then takes no step, an `arith.subf` that then subtracts zero, or an
+/// `arith.select` whose condition is then false.
 constexpr llvm::StringLiteral rareAttrName = "ncd.rare";
 
 /// Marks the update of a running maximum that no result depends on. It may be

@@ -20,12 +20,12 @@ MAY_NARROW = "ncd_may_narrow"
 _AGREEING = frozenset(
     """
     _adaptive_avg_pool2d _fused_rms_norm _log_softmax _softmax _unsafe_index _unsafe_view abs add
-    addmm alias amax amin atan avg_pool2d baddbmm bmm cat clone constant_pad_nd cos cumsum erf exp
-    exp2 expand expm1 flip gelu index index_add index_select leaky_relu log log10 log1p log2
-    logsumexp masked_fill maximum mean minimum mm mul native_dropout native_group_norm
-    native_layer_norm neg nll_loss_forward permute reciprocal relu repeat roll rsqrt rsub
-    scatter_add select sigmoid silu sin slice split split_with_sizes sqrt squeeze stack sub sum t
-    tanh topk transpose tril triu unbind unsqueeze view where
+    addmm alias amax amin atan avg_pool2d baddbmm bmm cat clone constant_pad_nd cos cummax cummin
+    cumprod cumsum erf exp exp2 expand expm1 flip gelu index index_add index_select leaky_relu log
+    log10 log1p log2 logcumsumexp logsumexp masked_fill maximum mean minimum mm mul native_dropout
+    native_group_norm native_layer_norm neg nll_loss_forward permute reciprocal relu repeat roll
+    rsqrt rsub scatter_add select sigmoid silu sin slice split split_with_sizes sqrt squeeze stack
+    sub sum t tanh topk transpose tril triu unbind unsqueeze view where
     """.split()
 )
 

@@ -13,14 +13,16 @@ def Diagram_KernelOp : Diagram_Op<"kernel", [Pure, NoTerminator, SingleBlock,
     which the body names, with `diagram.transfer_back`.
 
     Its parameters are the sizes that relabellings name, and `warps`, `stages`,
-    `splits` and `cluster`. A parameter with a number is pinned; one with `?` is
+    `splits`, `launches` and `cluster`. With `launches = 1`, the last block of a
+    split merges its parts. A parameter with a number is pinned; one with `?` is
     left to the search. An axis that is not relabelled is held whole, and must
     be static. An on-chip array may have at most two axes with pieces of more
     than one element.
 
     With `updates %cache`, the one result starts as that array and takes over its
     memory. The array has no other use, and is an argument marked `ncd.in_place`
-    or another kernel's result.
+    or another kernel's result. The kernel may read the latter at the places
+    that it writes.
 
     ```mlir
     %c = diagram.kernel "product" [g_m = 128, g_n = ?] -> (%out : !mn) {

@@ -8,16 +8,26 @@ using namespace mlir;
 
 namespace ncd::diagram {
 
+/// Where a select changes from one array to another.
+static std::optional<std::pair<unsigned, int64_t>>
+readSeam(Graph &graph, Term select, AxisSet axes) {
+  if ((*select)[1]->getNumber() || (*select)[2]->getNumber())
+    return std::nullopt;
+  for (unsigned axis : members((*select)[0]->axes & axes))
+    if (!graph.axes[axis].axis.isDynamic())
+      if (std::optional<int64_t> place =
+              findThreshold(graph, (*select)[0], axis))
+        return {{axis, *place}};
+  return std::nullopt;
+}
+
 std::optional<std::pair<unsigned, int64_t>> findSeam(Graph &graph, Term term,
                                                      AxisSet axes) {
   while (term->is<arith::TruncFOp, arith::ExtFOp>())
     term = (*term)[0];
   for (; term->is<arith::SelectOp>(); term = (*term)[1])
-    if (!(*term)[1]->getNumber() && !(*term)[2]->getNumber())
-      for (unsigned axis : members((*term)[0]->axes & axes))
-        if (std::optional<int64_t> place =
-                findThreshold(graph, (*term)[0], axis))
-          return {{axis, *place}};
+    if (auto seam = readSeam(graph, term, axes))
+      return seam;
   return std::nullopt;
 }
 
@@ -25,12 +35,12 @@ std::optional<unsigned> findHalvedAxis(Graph &graph, Term term, AxisSet axes) {
   SetVector<Term> top;
   top.insert(term);
   for (size_t next = 0; next < top.size(); ++next) {
-    if (top[next]->kind != TermNode::Scalar)
-      continue;
-    if (auto seam = findSeam(graph, top[next], axes);
-        seam && 2 * seam->second == graph.axes[seam->first].axis.size)
-      return seam->first;
-    top.insert_range(top[next]->operands);
+    if (top[next]->is<arith::SelectOp>())
+      if (auto seam = readSeam(graph, top[next], axes);
+          seam && 2 * seam->second == graph.axes[seam->first].axis.size)
+        return seam->first;
+    if (top[next]->kind == TermNode::Scalar)
+      top.insert_range(top[next]->operands);
   }
   return std::nullopt;
 }
