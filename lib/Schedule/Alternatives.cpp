@@ -9,6 +9,7 @@
 
 #include "ncd/Dialect/Diagram/Analysis/Derivation.h"
 #include "ncd/Dialect/Diagram/Analysis/NominalSizes.h"
+#include "ncd/Dialect/Diagram/Transforms/Checkpoints.h"
 #include "ncd/Dialect/Diagram/Transforms/FiniteMasks.h"
 #include "ncd/Dialect/Diagram/Transforms/Repairs.h"
 #include "ncd/Schedule/Schedule.h"
@@ -125,11 +126,32 @@ static LogicalResult fuseAndGuard(func::FuncOp function, const Budget &budget,
                  failed(guardFiniteMasks(function)));
 }
 
+/// Does nothing unless there are scans that need them, and the kernels fit.
+static bool fuseWithCheckpoints(func::FuncOp function, const Judge &judge,
+                                const Gpu &gpu) {
+  if (function.getOps<ScanOp>().empty())
+    return false;
+  ScopedDiagnosticHandler quiet(function.getContext(),
+                                [](Diagnostic &) { return success(); });
+  OwningOpRef<func::FuncOp> other = copy(function);
+  if (!checkpointScans(*other))
+    return false;
+  Budget budget(gpu, *other);
+  chunkCausalSums(*other, budget);
+  if (failed(fuseAndGuard(*other, budget, judge)) ||
+      !std::isfinite(judge.time(*copy(*other)).total))
+    return false;
+  function.getBody().takeBody(other->getBody());
+  return true;
+}
+
 LogicalResult cutIntoKernels(func::FuncOp function, const Gpu &gpu) {
   if (failed(checkFusible(function)))
     return failure();
   CostModel model(gpu);
   bool open = function.getOps<KernelOp>().empty();
+  if (open && fuseWithCheckpoints(function, model, gpu))
+    return success();
   OwningOpRef<func::FuncOp> math = copy(function);
   bool chunked = chunkCausalSums(function, Budget(gpu, function));
   if (failed(fuseAndGuard(function, Budget(gpu, function), model)))

@@ -202,3 +202,31 @@ def test_mistakes_are_located():
         ncd.jit("t -> t")(lambda x: x.cumsum("n"))(normal(3))
     with pytest.raises(ncd.Error, match="the start of a scan along 't' cannot have that axis"):
         ncd.jit("t -> t")(lambda x: ncd.recur(0.5, x, "t", start=x))(normal(3))
+
+
+@pytest.mark.parametrize(("target", "reverse"), [("sm_80", False), ("sm_90a", True)])
+def test_a_large_recurrences_gradient_stores_few_states(target, reverse):
+    @ncd.jit("b? t? d, b? t? e, b? t?, b? d e -> b t e", target=target)
+    def layer(k, v, a, start):
+        return ncd.recur(a, k * v, "t", start=start if reverse else None, reverse=reverse).sum("d")
+
+    backward, order = ncd.grad(layer, "a"), -1 if reverse else 1
+    for length in (5, 32, 37):
+        rng = np.random.default_rng(length)
+        k, v, dy = rng.standard_normal((3, 2, length, 64)).astype(np.float32)
+        a, start = rng.uniform(-1.1, 1.1, (2, length)), rng.standard_normal((2, 64, 64))
+        a[:, 3], a[:, 0] = 0, 0.5 if reverse else np.inf
+        state, states, cotangent, wanted = start * reverse, {}, 0, np.empty_like(a)
+        decays = np.where(np.isinf(a), 0, a)[..., None, None]
+        for t in range(length)[::order]:
+            states[t] = state
+            state = decays[:, t] * state + k[:, t, :, None] * v[:, t, None]
+        for t in range(length)[::-order]:
+            cotangent = cotangent + dy[:, t, None]
+            wanted[:, t] = (cotangent * states[t]).sum((1, 2))
+            cotangent = cotangent * decays[:, t]
+        arguments = k, v, a.astype(np.float32), start.astype(np.float32), dy
+        assert_allclose(backward(*arguments), wanted, rtol=1e-4, atol=2e-3)
+    shapes = [(8, 4096, 64), (8, 4096, 64), (8, 4096), (8, 64, 64), (8, 4096, 64)]
+    plan = backward.explain(*(ncd.Spec(shape, np.float32) for shape in shapes)).data
+    assert plan["workspace_bytes"] < 0.2 * 4 * 8 * 4096 * 64 * 64

@@ -9,6 +9,7 @@ ncd_add_library(NCDDiagramTransforms
   Axes/TiledAxes.cpp
   Causal/Carry.cpp
   Causal/CausalSums.cpp
+  Causal/Checkpoints.cpp
   Causal/Factors.cpp
   Causal/Fallbacks.cpp
   Causal/Recurrences.cpp

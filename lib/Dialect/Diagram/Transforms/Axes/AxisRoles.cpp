@@ -193,11 +193,19 @@ void chooseStreamedAxes(Graph &graph, const Budget &budget) {
     reducedBelow[term] = below | term->over;
   }
   cascades &= ~getMatrixAxes(graph, terms);
+  // Many sums of one whole matrix would each take a block's registers.
+  auto isShort = [&](unsigned axis) {
+    constexpr int64_t fewSums = 8;
+    auto sumsMatrix = [&](Term term) {
+      return has(term->over, axis) && (term->over & whole);
+    };
+    return graph.axes[axis].axis.size <= shortAxis &&
+           llvm::count_if(terms, sumsMatrix) <= fewSums;
+  };
   for (Term term : llvm::reverse(terms)) {
     bool nested = term->axes & graph.getAxesWith(GraphAxis::Streamed);
     for (unsigned axis : members(term->over & ~decided))
-      decide(axis, nested || has(cascades, axis) ||
-                       graph.axes[axis].axis.size <= shortAxis);
+      decide(axis, nested || has(cascades, axis) || isShort(axis));
   }
 
   Shadows shadows(graph);
