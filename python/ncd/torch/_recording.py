@@ -43,7 +43,10 @@ class Expansion:
     @property
     def is_light(self) -> bool:
         return all(
-            is_view(node) or is_light(node.target) or node.target is stop_gradient or not tensor_inputs(node)
+            is_view(node)
+            or is_light(node.target)
+            or node.target is stop_gradient
+            or not tensor_inputs(node)
             for node in self.graph.nodes
         )
 
