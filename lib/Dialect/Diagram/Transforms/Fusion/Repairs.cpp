@@ -123,11 +123,33 @@ static Term hasFailed(Graph &graph, ArrayRef<Value> notes, KernelOp repair,
   return any;
 }
 
+/// The load whose NaNs a graph replaces, if it does just that to what another
+/// kernel writes.
+static Term findOld(const Graph &graph) {
+  const Output &output = graph.outputs.front();
+  Term root = output.value;
+  if (graph.outputs.size() != 1 || !root->is<arith::SelectOp>() ||
+      !(*root)[0]->is<math::IsNaNOp>())
+    return nullptr;
+  Term old = (*root)[2];
+  auto writer = old->kind == TermNode::Load
+                    ? old->source.getDefiningOp<KernelOp>()
+                    : KernelOp();
+  return writer && !writer.getGroup() && !writer.getUpdated() &&
+                 (*(*root)[0])[0] == old
+             ? old
+             : nullptr;
+}
+
 static LogicalResult gate(KernelOp repair, AxisSizes &sizes) {
-  auto findOld = [](Graph &graph) { return (*graph.outputs.front().value)[2]; };
   Graph first(sizes, repair.getLoc()), graph(sizes, repair.getLoc());
   if (failed(readKernel(first, repair)))
     return failure();
+  if (first.outputs.empty() || !findOld(first))
+    return emitError(repair.getLoc(), "'")
+           << repairsAttrName
+           << "' marks an op that does not just replace the NaNs of a stored "
+              "array";
   FailureOr<SmallVector<Value>> notes =
       noteNaNs(cast<OpResult>(findOld(first)->source), sizes);
   if (failed(notes) || failed(readKernel(graph, repair)))
