@@ -28,10 +28,12 @@ Value getScanShare(ArrayBuilder &b, ScanOp op, unsigned operand, Value dy) {
                          how.backward, /*exclusive=*/true});
   Value slope = how.combiner == Combiner::Mul ? x : widen(how.decay), wins;
   if (how.combiner == Combiner::Max || how.combiner == Combiner::Min) {
-    // Of equal elements, the latest counts.
+    // Of equal elements, and of NaNs, the latest counts.
     wins = b.apply<arith::CmpFOp>({x, before}, how.combiner == Combiner::Max
                                                    ? arith::CmpFPredicate::OGE
                                                    : arith::CmpFPredicate::OLE);
+    wins = b.combine(Combiner::Or, wins,
+                     b.apply<arith::CmpFOp>({x, x}, arith::CmpFPredicate::UNO));
     slope = b.apply<arith::SelectOp>(
         {wins, zero, b.splat(FloatAttr::get(type, 1), {})});
   }

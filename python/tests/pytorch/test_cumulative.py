@@ -1,5 +1,6 @@
 """Cumulative ops and linear attention against eager PyTorch."""
 
+import torch
 from test_ops import compare, randn
 
 
@@ -10,6 +11,12 @@ def test_cumulative_ops():
         return *sums, *ties.cummax(1), *x.cummin(0)
 
     compare(f, randn(5, 9))
+
+
+def test_a_nan_gets_the_gradient_of_the_maxima_that_it_spoils():
+    x = torch.tensor([1.0, 3.0, torch.nan, 5.0, torch.nan, 0.0], requires_grad=True)
+    torch.compile(lambda x: x.cummax(0).values, backend="ncd")(x).sum().backward()
+    assert x.grad.tolist() == [1, 1, 2, 0, 2, 0]
 
 
 def test_one_program_for_any_length():
