@@ -33,10 +33,6 @@ private:
 
 } // namespace
 
-static bool hasAxis(Value array, Axis axis) {
-  return llvm::is_contained(axesOf(array), axis);
-}
-
 static bool isBatch(Operation *op, Axis axis) {
   return hasAxis(op->getResult(0), axis) &&
          (!isa<ContractOp>(op) || (hasAxis(op->getOperand(0), axis) &&

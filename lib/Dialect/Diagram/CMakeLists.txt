@@ -1,6 +1,7 @@
 ncd_add_library(NCDDiagram
   IR/Dialect.cpp
   IR/IndexedOps.cpp
+  IR/InPlace.cpp
   IR/MathOps.cpp
   IR/Origin.cpp
   IR/ScheduleOps.cpp

@@ -165,6 +165,16 @@ void settleAxisOrders(func::FuncOp function) {
   }
 }
 
+Value buildBefore(Operation *op, function_ref<Value(ArrayBuilder &)> build) {
+  auto function = op->getParentOfType<func::FuncOp>();
+  declareImpliedSizes(function);
+  ArrayBuilder builder(function);
+  builder.space.learnSizes(function);
+  builder.setInsertionPoint(op);
+  builder.setLoc(op->getLoc());
+  return build(builder);
+}
+
 void replaceOps(func::FuncOp function,
                 function_ref<Value(ArrayBuilder &, Operation *)> replace) {
   declareImpliedSizes(function);

@@ -16,6 +16,10 @@ inline llvm::ArrayRef<Axis> axesOf(mlir::Value array) {
   return arrayTypeOf(array).getAxes();
 }
 
+inline bool hasAxis(mlir::Value array, Axis axis) {
+  return llvm::is_contained(axesOf(array), axis);
+}
+
 inline mlir::Type elementTypeOf(mlir::Value array) {
   return arrayTypeOf(array).getElementType();
 }

@@ -31,6 +31,10 @@ void removeRedundantOps(mlir::func::FuncOp function);
 /// decides nothing. The ops after it follow.
 void settleAxisOrders(mlir::func::FuncOp function);
 
+/// The array that `build` writes just before an op, which stays.
+mlir::Value buildBefore(mlir::Operation *op,
+                        llvm::function_ref<mlir::Value(ArrayBuilder &)> build);
+
 /// Replaces each op of a function by the array that `replace` builds in its
 /// place, unless that is null, and then removes what has become redundant.
 void replaceOps(

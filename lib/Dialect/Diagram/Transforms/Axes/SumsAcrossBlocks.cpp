@@ -73,26 +73,6 @@ bool needsNoFinish(const Output &output, AxisSet summed) {
          (output.value->over && output.value->axes == output.axes);
 }
 
-/// A new result for `sum`, with its axes in the order that `user` writes them.
-static Output writeSum(Graph &graph, Term sum, const Output &user,
-                       unsigned result) {
-  SmallVector<unsigned> order = members(sum->axes);
-  auto getStrideOf = [&](unsigned axis) {
-    return getStride(graph, user.type, user.indices, axis);
-  };
-  llvm::stable_sort(order, [&](unsigned a, unsigned b) {
-    return getStrideOf(a) > getStrideOf(b);
-  });
-  Output output{sum, sum->axes, result};
-  SmallVector<Axis> axes;
-  for (unsigned axis : order) {
-    axes.push_back(graph.axes[axis].axis);
-    output.indices.push_back(graph.getPosition(axis));
-  }
-  output.type = ArrayType::get(axes, sum->type);
-  return output;
-}
-
 FinishingKernel detachFinish(Graph &graph, AxisSet summed,
                              unsigned firstResult) {
   // The parts of one result stay together.
@@ -112,8 +92,8 @@ FinishingKernel detachFinish(Graph &graph, AxisSet summed,
     finish.outputs.push_back(output);
     for (Term term : graph.collect(output.value))
       if ((term->over & summed) && written.insert(term).second)
-        finish.sums.push_back(
-            writeSum(graph, term, output, firstResult + finish.sums.size()));
+        finish.sums.push_back(writeLike(graph, term, term->axes, output,
+                                        firstResult + finish.sums.size()));
     return true;
   });
   llvm::append_range(graph.outputs, finish.sums);

@@ -97,17 +97,15 @@ static Quick chunkOneSum(func::FuncOp function, Operation *op,
   std::optional<CausalSum> sum = findCausalSum(graph);
   if (!sum || !pays(graph, *sum, budget.chunk))
     return {};
-  declareImpliedSizes(function);
-  ArrayBuilder builder(function);
-  builder.space.learnSizes(function);
-  builder.setInsertionPoint(op);
-  builder.setLoc(op->getLoc());
-  Value chunked = writeInChunks(builder, graph, *sum, result,
+  Value chunked = buildBefore(op, [&](ArrayBuilder &builder) {
+    Value total = writeInChunks(builder, graph, *sum, result,
                                 {budget.chunk, budget.statesOnChip, unrolled});
-  if (unrolled)
-    chunked = builder.combine(
-        Combiner::Mul, chunked,
-        builder.splat(FloatAttr::get(elementTypeOf(chunked), 1 / lift), {}));
+    if (!unrolled)
+      return total;
+    return builder.combine(
+        Combiner::Mul, total,
+        builder.splat(FloatAttr::get(elementTypeOf(total), 1 / lift), {}));
+  });
   ArrayRef<AffineExpr> indices = graph.outputs.front().indices;
   return {chunked,
           axesOf(result)[llvm::find(indices, graph.getPosition(sum->q)) -

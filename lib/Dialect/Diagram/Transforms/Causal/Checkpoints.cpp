@@ -13,10 +13,6 @@ namespace ncd::diagram {
 /// The positions of a stretch. Each has ops of its own, and registers.
 constexpr int64_t length = 16;
 
-static bool hasAxis(Value array, Axis axis) {
-  return llvm::is_contained(axesOf(array), axis);
-}
-
 namespace {
 
 /// Writes an array as one for each position of a stretch, with `stretch` in the

@@ -200,12 +200,9 @@ Value unrollRecurrence(Operation *op, int64_t least) {
   auto isScan = [](Term term) { return term->kind == TermNode::Scan; };
   if (!found || llvm::count_if(graph.collect(), isScan) != 1)
     return {};
-  declareImpliedSizes(function);
-  ArrayBuilder builder(function);
-  builder.space.learnSizes(function);
-  builder.setInsertionPoint(op);
-  builder.setLoc(op->getLoc());
-  return unroll(builder, graph, *found, result);
+  return buildBefore(op, [&](ArrayBuilder &builder) {
+    return unroll(builder, graph, *found, result);
+  });
 }
 
 } // namespace ncd::diagram

@@ -9,10 +9,6 @@ using namespace mlir;
 
 namespace ncd::diagram {
 
-static bool hasAxis(Value array, Axis axis) {
-  return llvm::is_contained(axesOf(array), axis);
-}
-
 /// Whether maps lead from a product to a reduction along `axis`, and none to a
 /// result, from which a gather could read the same bits.
 static bool isOnlyReduced(Value product, Axis axis) {

@@ -85,10 +85,6 @@ struct ChunkWriter {
 
 } // namespace
 
-static bool hasAxis(Value array, Axis axis) {
-  return llvm::is_contained(axesOf(array), axis);
-}
-
 static Axes replaceAxis(ArrayRef<Axis> axes, Axis from, Axis to) {
   return llvm::map_to_vector(
       axes, [&](Axis axis) { return axis == from ? to : axis; });

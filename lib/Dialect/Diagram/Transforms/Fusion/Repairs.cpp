@@ -54,7 +54,7 @@ static Term readsNaN(Graph &graph, Term value) {
 }
 
 /// Whether an output needs a repair, for each position of all its axes but one.
-static Output findNaNs(Graph &graph, const Output &output) {
+static Output findNaNs(Graph &graph, const Output &output, unsigned result) {
   Term found = readsNaN(graph, output.value);
   for (auto [axis, index] : llvm::zip(output.type.getAxes(), output.indices))
     if (AffineExpr extent = graph.getExtent(axis);
@@ -64,20 +64,8 @@ static Output findNaNs(Graph &graph, const Output &output) {
                                           graph.evaluate(index),
                                           graph.evaluate(extent)));
   AxisSet over = findShortAxis(graph, output);
-  Output notes{.value = graph.reduce(Combiner::Or, found, over),
-               .axes = output.axes & ~over};
-  SmallVector<unsigned> order = members(notes.axes);
-  llvm::stable_sort(order, [&](unsigned a, unsigned b) {
-    return getStride(graph, output.type, output.indices, a) >
-           getStride(graph, output.type, output.indices, b);
-  });
-  SmallVector<Axis> axes;
-  for (unsigned axis : order) {
-    axes.push_back(graph.axes[axis].axis);
-    notes.indices.push_back(graph.getPosition(axis));
-  }
-  notes.type = ArrayType::get(axes, found->type);
-  return notes;
+  return writeLike(graph, graph.reduce(Combiner::Or, found, over),
+                   output.axes & ~over, output, result);
 }
 
 /// Gives the kernel that writes `array` further results that tell of its NaNs.
@@ -91,8 +79,7 @@ static FailureOr<SmallVector<Value>> noteNaNs(OpResult array,
   for (const Output &output : SmallVector<Output>(graph.outputs)) {
     if (output.result != array.getResultNumber())
       continue;
-    graph.outputs.push_back(findNaNs(graph, output));
-    graph.outputs.back().result = types.size();
+    graph.outputs.push_back(findNaNs(graph, output, types.size()));
     types.push_back(graph.outputs.back().type);
   }
   OpBuilder builder(old);

@@ -23,8 +23,8 @@ using namespace mlir;
 
 namespace ncd::diagram {
 
-/// A rival that stores no more must gain this much, as must
-/// blocks that wait for one another.
+/// A rival that stores no more must gain this much, as must blocks that wait
+/// for one another.
 constexpr double leastFreeGain = 1.03;
 /// Workspace that grows faster than the data must gain this much.
 constexpr double leastSpendthriftGain = 2;

@@ -68,6 +68,25 @@ double getStride(Graph &graph, ArrayType array, ArrayRef<AffineExpr> indices,
   return stride;
 }
 
+Output writeLike(Graph &graph, Term value, AxisSet axes, const Output &like,
+                 unsigned result) {
+  SmallVector<unsigned> order = members(axes);
+  auto getStrideOf = [&](unsigned axis) {
+    return getStride(graph, like.type, like.indices, axis);
+  };
+  llvm::stable_sort(order, [&](unsigned a, unsigned b) {
+    return getStrideOf(a) > getStrideOf(b);
+  });
+  Output output{value, axes, result};
+  SmallVector<Axis> stored;
+  for (unsigned axis : order) {
+    stored.push_back(graph.axes[axis].axis);
+    output.indices.push_back(graph.getPosition(axis));
+  }
+  output.type = ArrayType::get(stored, value->type);
+  return output;
+}
+
 bool isMatrixProduct(Term term, AxisSet tiled) {
   if (term->kind != TermNode::Contract)
     return false;

@@ -19,6 +19,10 @@ uint64_t hashGraph(Graph &graph);
 double getStride(Graph &graph, ArrayType array,
                  llvm::ArrayRef<mlir::AffineExpr> indices, unsigned axis);
 
+/// A new result for `value`, with `axes` in the order that `like` writes them.
+Output writeLike(Graph &graph, Term value, AxisSet axes, const Output &like,
+                 unsigned result);
+
 /// Whether a contraction multiplies two matrices in each block.
 bool isMatrixProduct(Term term, AxisSet tiled);
 
